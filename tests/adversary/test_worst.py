@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 import dumbbell
 from dumbbell.adversary import run
 from dumbbell.adversary.contest import Referee
-from dumbbell.adversary.finds import toml_bytes
 from dumbbell.adversary.space import Candidate, Region, load_space
 from dumbbell.cli import execute
 from dumbbell.errors import InputError
 from dumbbell.interface import Record, Settings
 from dumbbell.report.style import Chart
+from dumbbell.scenario.writing import toml_bytes
 
 SMALL = {"duration": "6s", "warmup": "2s", "rate": ["4Mbps", "8Mbps"], "flows": 1}
 FEATURES = SMALL | {

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from dumbbell.adversary.contest import Contest
-from dumbbell.adversary.finds import Find, toml_bytes
+from dumbbell.adversary.finds import Find
 from dumbbell.report.charts import Line, Panel
 from dumbbell.report.flow_groups import RunView
 from dumbbell.report.page import Block, Code, Page, Section, Table
 from dumbbell.report.run_page import describe
 from dumbbell.report.timelines import timeline
 from dumbbell.result import Result
+from dumbbell.scenario.writing import toml_bytes
 
 POINTS = 100  # in a line
 BANDS = "A line is the mean of the flows under study, and its band runs from the least to the most."

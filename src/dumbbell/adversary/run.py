@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from dumbbell.adversary import BUDGET, COUNT
 from dumbbell.adversary.contest import RIVALS, Contest, scenario_of, studied_part
-from dumbbell.adversary.finds import Find, describe, toml_bytes
+from dumbbell.adversary.finds import Find, describe
 from dumbbell.adversary.search import Search, Work
 from dumbbell.adversary.shrink import CONFIRMING_SEEDS, Confirmed
 from dumbbell.adversary.space import Candidate, load_space
@@ -29,6 +29,7 @@ from dumbbell.files import Content, names_in
 from dumbbell.report.folder import OutputFolder
 from dumbbell.scenario import Scenario
 from dumbbell.scenario.ranges import RangesSource
+from dumbbell.scenario.writing import toml_bytes
 from dumbbell.version import __version__
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,6 @@ import shlex
 import subprocess
 from typing import Any, NamedTuple
 
-from dumbbell.adversary.finds import essentials, toml_bytes
 from dumbbell.errors import InputError
 from dumbbell.interface.options import parse_value
 from dumbbell.live.stock import RADIOS, UNNAMED, Stock, spell
@@ -14,6 +13,7 @@ from dumbbell.live.view import Column, View
 from dumbbell.native.records import layout
 from dumbbell.runtime import catalog
 from dumbbell.scenario import Scenario, load_scenario
+from dumbbell.scenario.writing import essentials, toml_bytes
 from dumbbell.units import Parsed
 
 MAX_PACKETS = 30_000_000  # that the links could carry in one run
