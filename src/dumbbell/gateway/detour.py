@@ -5,7 +5,6 @@ import mmap
 import os
 import platform
 import struct
-import subprocess
 import sys
 from ctypes import c_char_p, c_int, c_void_p
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 from dumbbell.errors import DumbbellError
 from dumbbell.gateway.interfaces import Device, Interface
 from dumbbell.kernel import libbpf, shim
+from dumbbell.kernel.clang import compile_bpf
 from dumbbell.kernel.libbpf import checked
 
 SOURCE = Path(__file__).with_name("detour.bpf.c")
@@ -30,16 +30,6 @@ def obstacle() -> str | None:
     return shim.obstacle()
 
 
-def _compile(**macros: int) -> bytes:
-    flags = [f"-D{name}={value}" for name, value in macros.items()]
-    flags.append(f"-I/usr/include/{platform.machine()}-linux-gnu")
-    command = ["clang", "-target", "bpf", "-O2", "-g", *flags, "-c", str(SOURCE), "-o", "-"]
-    done = subprocess.run(command, capture_output=True)
-    if done.returncode:
-        raise DumbbellError(f"clang failed; {shim.INSTALL}\n{done.stderr.decode().strip()}")
-    return done.stdout
-
-
 def attach(stack: contextlib.ExitStack, interface: Interface, device: Device) -> mmap.mmap:
     """Attach the programs until `stack` closes or the process ends, and return the lease's memory.
 
@@ -49,9 +39,8 @@ def attach(stack: contextlib.ExitStack, interface: Interface, device: Device) ->
     find_program, program_descriptor = bpf.bpf_object__find_program_by_name, bpf.bpf_program__fd
     find_program.restype, find_program.argtypes = c_void_p, (c_void_p, c_char_p)
     program_descriptor.restype, program_descriptor.argtypes = c_int, (c_void_p,)
-    code = _compile(
-        INTERFACE=interface.index, DEVICE=device.index, HAS_ETHERNET=int(interface.has_ethernet)
-    )
+    indices = {"INTERFACE": interface.index, "DEVICE": device.index}
+    code = compile_bpf(SOURCE, indices | {"HAS_ETHERNET": int(interface.has_ethernet)}, {})
     loaded = checked(bpf.bpf_object__open_mem(code, len(code), None), "open")
     stack.callback(bpf.bpf_object__close, loaded)
     checked(bpf.bpf_object__load(loaded), "load")

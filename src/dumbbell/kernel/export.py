@@ -10,6 +10,7 @@ from dumbbell.interface import Sender
 from dumbbell.kernel import shim
 from dumbbell.kernel.bpf.build import NotCompilable, translated
 from dumbbell.kernel.choice import with_options
+from dumbbell.kernel.clang import Rejected
 from dumbbell.kernel.shim import Variant
 from dumbbell.report.folder import OutputFolder
 from dumbbell.runtime import catalog
@@ -36,7 +37,7 @@ def object_file(binding: Binding, name: str, variant: Variant) -> bytes:
     assert isinstance(binding.algorithm, Sender)
     try:
         code = shim.compile_shim(variant, binding.algorithm.owns_window, translated(binding).source)
-    except shim.Rejected as error:
+    except Rejected as error:
         raise NotCompilable(binding, error) from None
     return shim.renamed(shim.renamed(code, shim.MAP_NAME, map_name(name)), shim.NAME, name)
 

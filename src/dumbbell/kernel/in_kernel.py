@@ -15,6 +15,7 @@ from dumbbell.kernel import shim
 from dumbbell.kernel.bpf.build import NotCompilable, translated
 from dumbbell.kernel.bpf.linking import STATE_AT
 from dumbbell.kernel.bpf.memory import MAX_STEPS, Failure, Memory
+from dumbbell.kernel.clang import Rejected
 from dumbbell.kernel.host import Peer
 from dumbbell.kernel.protocol import SLOTS, Counts, Setup
 from dumbbell.kernel.server import HEAD_START, Server, Totals
@@ -85,7 +86,7 @@ class InKernel(Server):
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except shim.Rejected as error:
+        except Rejected as error:
             raise NotCompilable(self.binding, error) from None
 
     def _known_peers(self) -> Iterator[Peer]:

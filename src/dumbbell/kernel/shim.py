@@ -7,9 +7,7 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
 from ctypes import byref, c_uint32, c_void_p
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +18,8 @@ from numpy.typing import NDArray
 from dumbbell.errors import DumbbellError, InputError
 from dumbbell.interface import Sender
 from dumbbell.kernel import libbpf, protocol
+from dumbbell.kernel.clang import INSTALL, Rejected, compile_bpf
 from dumbbell.kernel.libbpf import checked
-from dumbbell.native import loader
 from dumbbell.native.records import layout
 
 FOLDER = Path(__file__).parent
@@ -34,14 +32,9 @@ CAP_NET_ADMIN, CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = (1 << bit for bit in (12, 2
 NOT_SUPPORTED = 524  # the kernel's own ENOTSUPP
 BPF_F_LINK = 1 << 13
 BPF_STRUCT_OPS = 44
-INSTALL = "on Debian or Ubuntu, run `apt install clang libbpf-dev`"
 # An object is compiled with these two names and renamed afterwards, so one copy serves any name.
 NAME, MAP_NAME = "unnamed_control", "unnamed_ops_map"
 RECORDS = (protocol.Event, protocol.Answer, protocol.Counts, protocol.Setup)
-
-
-class Rejected(DumbbellError):
-    """clang or the kernel's verifier has refused a program."""
 
 
 class NameTaken(InputError):
@@ -124,28 +117,8 @@ def compile_shim(variant: Variant, owns_window: bool, sender: str | None = None)
         **variant.macros,
         **{f"{cls.__name__.upper()}_FIELDS": ",".join(layout(cls).fields) for cls in RECORDS},
     }
-    flags = ["-target", "bpfel", "-mcpu=v3", "-O2", "-g", "-fno-strict-aliasing"]
-    flags += [f"-D{key}={value}" for key, value in macros.items()]
-    files = {path.name: path.read_text() for path in [SOURCE, *sorted(FOLDER.rglob("*.h"))]}
-    files["sender.h"] = sender or ""
-    if not (clang := shutil.which("clang")):
-        raise DumbbellError(f"compiling a sender for the kernel needs clang; {INSTALL}")
-    key = loader.key_of({}, flags, list(files.items()), Path(clang).stat().st_mtime)
-    return loader.cached(None, key, lambda: (_run_clang(flags, files), True))
-
-
-def _run_clang(flags: list[str], files: dict[str, str]) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, text in files.items():
-            Path(folder, name).write_text(text)
-        command = ["clang", *flags, f"-fdebug-prefix-map={folder}=.", "-c", SOURCE.name, "-o", "-"]
-        done = subprocess.run(command, capture_output=True, cwd=folder)
-    complaint = done.stderr.decode(errors="replace").strip()
-    if "file not found" in complaint:
-        raise DumbbellError(f"clang needs libbpf's headers; {INSTALL}\n{complaint}")
-    if done.returncode:
-        raise Rejected(f"clang refused it: {complaint[:1000]}")
-    return done.stdout
+    files = {path.name: path.read_text() for path in sorted(FOLDER.rglob("*.h"))}
+    return compile_bpf(SOURCE, macros, files | {"sender.h": sender or ""})
 
 
 def renamed(code: bytes, old: str, new: str) -> bytes:
