@@ -2,6 +2,7 @@
 
 import json
 import time
+import types
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import MSS, network
 
 import dumbbell
 from dumbbell.cli import execute
+from dumbbell.emulator import congestion
 from dumbbell.emulator.run import SpoiledError, emulate
 from dumbbell.errors import InputError
 
@@ -31,6 +33,14 @@ def test_the_command_gives_the_result_and_report_of_a_simulation(tmp_path, capsy
     assert real["flows"][0]["rtt_mean_ms"] > 40 + 0.5 * link["queue_delay_mean_ms"]
     assert (tmp_path / "report.html").exists()
     assert dumbbell.load_result(tmp_path).flow_series["cwnd_bytes"].max() > 10 * MSS
+
+
+def test_where_a_sender_runs_is_said_once(caplog):
+    flows = dumbbell.load_scenario(network(flows=[{"sender": "copa"}, {}, {"sender": "copa"}])).flow
+    ours = congestion.Control("db_1", types.SimpleNamespace(place="in the kernel"))
+    with caplog.at_level("INFO", "dumbbell"):
+        congestion.announce(flows, [ours, congestion.Control("reno"), ours])
+    assert caplog.messages == ["copa runs in the kernel."]
 
 
 def test_each_flow_has_its_own_round_trip_size_start_and_stop():

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dumbbell.emulator.network import Network
@@ -30,6 +31,14 @@ class Control:
             self.server.check()
 
 
+def announce(flows: Iterable[Flow], controls: Iterable[Control]) -> None:
+    """Say where each of our senders runs, once however many tables have it."""
+    pairs = zip(flows, controls, strict=True)
+    places = ((flow.sender.name, each.server.place) for flow, each in pairs if each.server)
+    for name, place in dict.fromkeys(places):
+        log.info("%s runs %s.", name, place)
+
+
 def provide(
     stack: contextlib.ExitStack, network: Network, flow: Flow, seed: int, *, public: bool = False
 ) -> Control:
@@ -41,9 +50,7 @@ def provide(
     watched = 0 if public else flow.count + WATCHED_SHORT_FLOWS * bool(flow.arrivals)
 
     def named(name: str) -> Control:
-        server = stack.enter_context(offer(sender, options, name, seed, watched))
-        log.info("%s runs %s.", sender.name, server.place)
-        return Control(name, server)
+        return Control(name, stack.enter_context(offer(sender, options, name, seed, watched)))
 
     if public and is_valid_name(sender.name):
         try:

@@ -79,6 +79,7 @@ class Emulation(Simulation):
                     if flow.sender.reliable
                     else congestion.Control(flow.sender.name)
                 )
+            congestion.announce(scenario.flow, self.controls)
             traffic = stack.enter_context(Traffic(network, bridge.clock, self._count_timeouts))
             stack.callback(self._close_accepted)
             self._open_at_once(traffic)

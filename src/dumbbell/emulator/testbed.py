@@ -52,6 +52,7 @@ class Testbed:
             if "sender" in flow.model_fields_set and DATAGRAMS not in flow.sender.needs:
                 seed = self.scenario.stream("flow", 0, "law")
                 self.control = congestion.provide(stack, network, flow, seed, public=True)
+                congestion.announce([flow], [self.control])
             route = route_for(flow, self.control.name if self.control else None)
             network.build([route], {}, ipv6=True)
             yield network
