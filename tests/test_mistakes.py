@@ -27,6 +27,12 @@ ONE = {"sender": "cubic"}
         ("reproduce", {"paper": "qtcp", "seeds": "3"}, "seeds must be a whole number"),
         ("reproduce", {"paper": "qtcp", "figures": "pdf"}, "needs --out"),
         ("reproduce", {"paper": "qtcp", "figures": "jpg", "out": "x"}, "format of figures"),
+        ("run", {"link.0.reorder": "1%"}, "reorder: must be a table, not '1%'; .* are share, by$"),
+        ("run", {"link.0.burst_loss": 3}, "its keys are every, for, loss; or else enter, leave"),
+        ("run", {"link.0.schedule": [3]}, "schedule.0: .* its keys are rate, for, up_to"),
+        ("run", {"queue": "codel", "queue_options": 3}, "its keys are target, interval"),
+        ("shape", {"interface": "wan", "rate": "1Mbps", "overhead": "38"}, "^overhead: "),
+        ("shape", {"interface": "wan", "rate": "1"}, "^rate: "),
         ("emulate", {"tolerance": -1}, "tolerance: .* is negative"),
         ("emulate", {"tolerance": "2"}, "tolerance: .* has no unit"),
     ],
@@ -44,6 +50,11 @@ def test_list_forgives_what_the_other_commands_do(typed, meant, capsys):
     assert execute(["list", typed, "--json"]) == execute(["list", meant, "--json"]) == 0
     first, second = map(json.loads, capsys.readouterr().out.splitlines())
     assert first == second
+
+
+def test_fit_says_what_to_do_with_a_scenario(capsys):
+    assert execute(["fit", "path.toml"]) == 2
+    assert "`dumbbell fit capture.pcap --out path.toml`" in capsys.readouterr().err
 
 
 def test_help_is_also_a_word(capsys):

@@ -1,6 +1,8 @@
 """One fit, from the files to the checked scenario."""
 
+import errno
 import logging
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -45,6 +47,8 @@ def fit(
     paths = [user_path(name) for names in listed for name in names]
     if not 0 < len(paths) <= MAX_FILES:
         raise InputError(f"give from 1 to {MAX_FILES} files: captures, or a measuring tool's data")
+    for path in paths:
+        _check_input(path)
     if direction not in (None, *DIRECTIONS):
         raise InputError(unknown("direction", direction, DIRECTIONS))
     if sender is not None:
@@ -78,12 +82,24 @@ def fit(
     )
 
 
+def _check_input(path: Path) -> None:
+    """Refuse what can be seen at a glance, before any long capture is read."""
+    if path.suffix.lower() == ".toml":
+        raise InputError(
+            f"{path} is named like a scenario, which fit writes and does not read. Give a capture, "
+            f"a report of iperf3, Flent or irtt, or a trace, as in `dumbbell fit capture.pcap "
+            f"--out {path}`. To simulate a scenario, use `dumbbell run {path}`"
+        )
+    if not path.exists():
+        raise InputError(f"cannot read {path}: {os.strerror(errno.ENOENT)}")
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is a pipe or a device; save it as a file, which is read twice")
+
+
 def _read(
     path: Path, direction: str | None, progress: Callable[[float], None]
 ) -> Evidence | ToolReport:
     """A tool's report is examined later, when it is known which of its probes met an idle path."""
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise InputError(f"{path} is a pipe or a device; save it as a file, which is read twice")
     if is_capture(path):
         return from_capture.examine(read_transfer(path, progress))
     try:

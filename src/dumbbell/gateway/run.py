@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +77,10 @@ def _scenario(given: dict[str, Any]) -> Scenario:
     if "buffer" in given and parse_buffer(given["buffer"]).unit == "bdp":
         raise InputError("buffer: real traffic has no single RTT, so give it in p, kB or ms")
     changes = {"link.0.overhead" if key == "overhead" else key: given[key] for key in given}
-    scenario = load_scenario({"link": [{}], "flow": [{"rtt": "1ms"}], "warmup": "0s"}, changes)
+    try:
+        scenario = load_scenario({"link": [{}], "flow": [{"rtt": "1ms"}], "warmup": "0s"}, changes)
+    except InputError as error:  # the user gave settings, and knows of no scenario
+        raise InputError(re.sub(r"(?m)^scenario: (link\.0[.:] ?)?", "", str(error))) from None
     if not scenario.link[0].rate:
         raise InputError("rate must be above 0")
     return scenario

@@ -1,5 +1,6 @@
 """Fields that name an algorithm and give its options."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationInfo
@@ -46,10 +47,19 @@ def _find(value: Any, info: ValidationInfo) -> Algorithm:
     return catalog.find(kind, value)  # not `resolve`: a name from a file must never load code
 
 
+def not_a_table(forms: Iterable[type[Settings]], given: Any) -> str:
+    """The message for a value that stands where a table of one of these forms belongs."""
+    keys = (", ".join(f.alias or name for name, f in form.model_fields.items()) for form in forms)
+    listed = "; or else ".join(filter(None, keys))
+    return f"must be a table, not {given!r}" + (f"; its keys are {listed}" if listed else "")
+
+
 def _options(value: Any, info: ValidationInfo) -> Any:
     algorithm = info.data.get(str(info.field_name).removesuffix("_options"))
     if algorithm is None:  # its name was refused, and that is the error to report
         return value
+    if not isinstance(value, dict | Settings):
+        raise InputError(not_a_table([algorithm.options], value))
     options = algorithm.options.model_validate(value, context=info.context)
     try:  # the state can be laid out only now, since options give its arrays their lengths
         layout(algorithm.state, options)

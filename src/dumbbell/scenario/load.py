@@ -3,9 +3,9 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, get_args
 
 from pydantic import ValidationError
 
@@ -16,7 +16,7 @@ from dumbbell.interface import Algorithm, Settings
 from dumbbell.interface.options import plain_name
 from dumbbell.runtime import catalog
 from dumbbell.scenario import overrides
-from dumbbell.scenario.choice import expand_choices
+from dumbbell.scenario.choice import expand_choices, not_a_table
 from dumbbell.scenario.duration import DefaultDuration
 from dumbbell.scenario.model import Scenario
 
@@ -120,11 +120,26 @@ def validate(model: type[S], data: Any, title: str, folder: Path = Path()) -> S:
     try:
         return model.model_validate(data, context={"folder": folder})
     except ValidationError as error:
-        problems = dict.fromkeys(f"{title}: {_explain(p)}" for p in error.errors()[:MAX_PROBLEMS])
+        causes = (_explain(model, problem) for problem in error.errors()[:MAX_PROBLEMS])
+        problems = dict.fromkeys(f"{title}: {cause}" for cause in causes)
         raise InputError("\n".join(problems)) from None
 
 
-def _explain(problem: Any) -> str:
+def _tables_at(hint: Any, place: Sequence[str | int]) -> Iterator[type[Settings]]:
+    """The kinds of table that a type allows at the end of this path of keys and indices."""
+    keys = [step for step in place if isinstance(step, str)]
+    if not (isinstance(hint, type) and issubclass(hint, Settings)):
+        for part in get_args(hint):  # of a list, a union or an annotation
+            yield from _tables_at(part, keys)
+    elif not keys:
+        yield hint
+    else:
+        for name, field in hint.model_fields.items():
+            if (field.alias or name) == keys[0]:
+                yield from _tables_at(field.annotation, keys[1:])
+
+
+def _explain(model: type[Settings], problem: Any) -> str:
     where = ".".join(map(str, problem["loc"]))
     if problem["type"] == "value_error":
         cause = str(problem["ctx"]["error"])
@@ -133,7 +148,7 @@ def _explain(problem: Any) -> str:
     elif problem["type"] == "list_type" and where in ("link", "flow"):
         cause = f"write [[{where}]], with double brackets"
     elif problem["type"] == "model_type":
-        cause = f"must be a table of keys, not {problem['input']!r}"
+        cause = not_a_table(_tables_at(model, problem["loc"]), problem["input"])
     elif problem["type"] in _BOUNDS:
         (bound,) = problem["ctx"].values()
         given = problem["input"]
