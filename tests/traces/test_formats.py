@@ -284,9 +284,24 @@ def test_delays_are_in_seconds(save, text, options):
     assert delays.values == pytest.approx([0.03, 0.01])
 
 
-@pytest.mark.parametrize("text", ["1000 0.5\n4000 1\n", "size (kB),cdf\n1,50%\n4,100%\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1000 0.5\n4000 1\n",
+        "size (kB),cdf\n1,50%\n4,100%\n",
+        "bytes count cdf\n1000 1 .5\n4000 1 1",
+    ],
+)
 def test_sizes_are_bytes_and_shares(save, text):
     assert read_sizes(save(text)) == [(1000, 0.5), (4000, 1)]
+
+
+@pytest.mark.parametrize("head", ["", "packets count cdf\n"])
+def test_pfabrics_three_columns_give_packets(save, head):
+    file = save(f"{head}2 1 0\n2 1 0.25\n10\t1  0.75\n1000 1 1\n")
+    assert read_sizes(file) == [(2920, 0), (2920, 0.25), (14_600, 0.75), (1_460_000, 1)]
+    with pytest.raises(InputError, match="holds a CDF of flow sizes"):
+        read_trace(file)
 
 
 @pytest.mark.parametrize(
@@ -299,6 +314,8 @@ def test_sizes_are_bytes_and_shares(save, text):
         (read_sizes, "1 0.5\n2 0.9\n", "line 2: a CDF ends at 1 or 100%"),
         (read_sizes, "900\n10 0.5\n20 1\n", "a mean of 900, but its rows give 15"),
         (read_sizes, "size (packets),cdf\n1,0.5\n2,1\n", "give them in B"),
+        (read_sizes, "100 7 0.7\n900 3 1\n", "could be bytes or packets"),
+        (read_sizes, "100 1 0.7\n9000000 1 1\n", "could be bytes or packets"),
         (read_measurements, "1\n", "not the output of iperf3"),
     ],
 )
