@@ -10,6 +10,7 @@ import dumbbell
 from dumbbell.cli import execute
 from dumbbell.errors import InputError
 from dumbbell.runtime import catalog
+from dumbbell.training.recipe import load_recipe
 from dumbbell.training.search import _none_as_worse
 from dumbbell.training.trials import Trials
 from dumbbell.training.tunable import Tunable
@@ -70,6 +71,15 @@ def test_options_with_no_value_never_win(monkeypatch):
     assert 0.3 <= tuned.options["delta"] < 0.315
     better, worse = _none_as_worse([-3.0, None])
     assert better < worse
+
+
+@pytest.mark.parametrize(
+    "learner", [{"sender": "qtcp_plus"}, {"queue": "codel", "tune": "target=1ms:9ms"}]
+)
+def test_a_stored_recipe_can_be_trained_again(learner):
+    stored = json.loads(json.dumps(load_recipe(SMALL, learner | {"generations": 3}).to_dict()))
+    for source in (stored, stored["networks"] | {"training": stored["training"]}):
+        assert load_recipe(source).to_dict() == stored
 
 
 def test_a_stopped_search_resumes_and_is_compared_with_its_start(tmp_path):

@@ -265,6 +265,7 @@ def load_recipe(
 ) -> Recipe | TuningRecipe:
     """Read ranges, a scenario, a trace or a folder of traces, and any `[training]` table.
 
+    The recipe that a policy or a tuned result records is read too.
     A change goes to `[training]` if it is one of its keys or a stage's, or begins "training.".
     """
     typed = {plain_name(key): value for key, value in (changes or {}).items()}
@@ -368,7 +369,7 @@ def _tuned(found: list[Algorithm], training: Training) -> Algorithm:
     """Of a sender and a queue, the one that has the options to be tuned."""
     if not found:
         raise InputError("name what to tune, as in --sender copa --tune delta=0.05:2")
-    if "start" in training.model_fields_set:
+    if training.start != "shipped":
         raise InputError("start names a policy; start tuning from NAME:option=value instead")
     owners = [each for each in found if set(training.tune) <= set(each.options.model_fields)]
     if len(owners) > 1:
@@ -387,6 +388,8 @@ def _read(source: RangesSource) -> tuple[RangesSource, Any, str, Path]:
         return source, {}, title, folder
     networks = {plain_name(key): value for key, value in source.items()}
     table = networks.pop("training", {})
+    if "version" in networks and isinstance(networks.get("networks"), Mapping):  # a stored recipe
+        networks = dict(networks["networks"])
     if {"link", "flow"} & set(networks):
         return validate(Scenario, networks, title, folder), table, title, folder
     return validate(Ranges, networks, title, folder), table, title, folder

@@ -82,7 +82,7 @@ def bounds_by_name(given: Mapping[str, Any] | str | Iterable[str]) -> dict[str, 
     else:
         texts = (text for each in listed(given) for text in split_list(str(each)))
         pairs = [text.partition("=")[::2] for text in texts]
-    if not pairs:
+    if not pairs and not isinstance(given, Mapping):  # a stored recipe with no tuning has {}
         raise InputError("tune: name an option and its bounds, as in delta=0.05:2")
     require_distinct("tune", [plain_name(name) for name, _ in pairs])
     return {plain_name(name): bounds for name, bounds in pairs}
