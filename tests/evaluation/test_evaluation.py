@@ -95,6 +95,9 @@ def test_harm_is_what_the_rows_flow_loses_beside_the_columns():
     expected = 100 * (1 - beside[0]["goodput_mbps"] / alone[0]["goodput_mbps"])
     assert lost["vegas"][1].mean == pytest.approx(expected)
     assert lost["vegas"][1].mean > 70 > 30 > lost["cubic"][0].mean
+    twins = [flow["goodput_mbps"] for flow in runs.filter(beside="vegas")["flows"][0]]
+    assert twins[0] != pytest.approx(twins[1])
+    assert lost["vegas"][0].mean == pytest.approx(100 - 50 * sum(twins) / alone[0]["goodput_mbps"])
     far, near = done.experiments.filter(setting="160", sender="cubic")["flows"][0]
     assert far["rtt_mean_ms"] - near["rtt_mean_ms"] == pytest.approx(140, abs=30)
     share = 100 * far["goodput_mbps"] / (far["goodput_mbps"] + near["goodput_mbps"])

@@ -14,15 +14,22 @@ from dumbbell.adversary.finds import Find
 from dumbbell.errors import InputError
 from dumbbell.evaluation.plan import BUDGET, SEEDS, EvaluationPlan, plan_evaluation
 from dumbbell.evaluation.sections import OF_CONVERGENCE, application_section, experiment_sections
-from dumbbell.experiments import frames, league, pages
+from dumbbell.experiments import frames, pages
 from dumbbell.experiments.arena import NETWORKS
 from dumbbell.experiments.choices import Choices
 from dumbbell.experiments.plan import Study
 from dumbbell.experiments.runner import Progress, Rows, run_points
 from dumbbell.experiments.store import Store
-from dumbbell.experiments.study import FigureFormat, check_output, frame_files
+from dumbbell.experiments.study import (
+    FigureFormat,
+    check_output,
+    frame_files,
+    store_for,
+    study_of,
+    unless_all_failed,
+)
 from dumbbell.experiments.workers import Workers
-from dumbbell.files import Content, names_in
+from dumbbell.files import Content
 from dumbbell.report.folder import OutputFolder
 from dumbbell.report.page import Page, Section, Table
 from dumbbell.report.study_page import failure_section
@@ -104,19 +111,15 @@ def run_evaluation(
     examples = adversary.example_scenarios(plan.contest) if plan.contest else []
     update = progress or (lambda _: None)
     with Workers(jobs, scheduler) as workers:
-        inputs = names_in([s.to_dict() for s in (*examples, *(p.scenario for p in points))])
-        store = None if out is None else Store(out, "evaluation", overwrite, inputs, last=SUMMARY)
+        scenarios = *examples, *(point.scenario for point in points)
+        store = store_for(out, "evaluation", overwrite, scenarios, last=SUMMARY)
         if store:
             store.folder.expect(*_OWN_FILES)
         rows = run_points(points, workers, store, lambda x: update(RUNS_SHARE * x), keep_going=True)
         search = _search(plan, workers, store, lambda x: update(RUNS_SHARE + (1 - RUNS_SHARE) * x))
     done = _summarised(plan, rows, search)
-    if done.failed:
-        log.warning("%d runs failed; the report gives the causes.", done.failed)
-    if store and overwrite and done.failed >= max(len(rows.keys), 1) and store.folder.products():
-        log.warning("No run succeeded, so the earlier output in %s is kept.", store.path)
-        store = None
-    if not store:
+    # The search counts as one run if it failed, or if there is nothing else.
+    if not (store := unless_all_failed(store, done.failed, len(rows.keys) + search.failed or 1)):
         return done
     finds, files = adversary.find_files(search.finds, store.path)
     done = done._replace(worst=finds, folder=store.folder)
@@ -153,8 +156,7 @@ def _summarised(plan: EvaluationPlan, rows: Rows, search: _Search) -> Evaluation
     count = len(plan.league.points) if plan.league else 0  # each has one run
     study, experiments, sections, applications, failed = None, None, [], [], int(search.failed)
     if plan.league:
-        runs = frames.runs_frame(_part(rows, slice(count)), plan.league.objective)
-        study = Study(plan.league, runs, league.of_arena(runs), {}, 0, None)
+        study = study_of(plan.league, _part(rows, slice(count)))
         sections, failed = pages.page_of(study).sections, failed + study.failed
         applications.append(application_section(study.summary))
     if plan.points:

@@ -12,7 +12,7 @@ from dumbbell.evaluation.experiments import CURVES, SHORT_RTT_MS, Curve
 from dumbbell.experiments.frames import shown
 from dumbbell.experiments.matrices import Matrix
 from dumbbell.experiments.pages import matrix_blocks
-from dumbbell.experiments.rows import EVERY_MEASURE
+from dumbbell.experiments.rows import EVERY_MEASURE, mean_of_known
 from dumbbell.experiments.runner import Point
 from dumbbell.report.charts import Line, Panel, bar_chart, line_chart, plane
 from dumbbell.report.measures import INTERVALS, Measure, column_of, share
@@ -133,7 +133,9 @@ def _harm(runs: list[Run], network: str) -> Section:
             beside = _grouped(own, "beside")
             alone = beside.pop("")
             for rival, shared in beside.items():
-                rates, rtts = (_paired(alone, shared, f) for f in ("goodput_mbps", "rtt_mean_ms"))
+                harmed = 2 if rival == sender else 1  # either of two like flows is the row's
+                fields = "goodput_mbps", "rtt_mean_ms"
+                rates, rtts = (_paired(alone, shared, harmed, field) for field in fields)
                 lost[sender, rival] = [100 * (1 - new / old) for old, new in rates if old]
                 added[sender, rival] = [new - old for old, new in rtts]
         titles = f"buffer {buffer}", "Harmed flow", "Competing flow"
@@ -151,12 +153,15 @@ def _harm(runs: list[Run], network: str) -> Section:
     return Section("Who harms whom", matrix_blocks(found))
 
 
-def _paired(alone: list[Run], shared: list[Run], field: str) -> list[tuple[float, float]]:
-    """The first flow's field in both runs of each seed."""
-    pairs = (
-        [run["flows"][0][field] if "flows" in run else None for run in both]
-        for both in zip(alone, shared, strict=True)
-    )
+def _paired(
+    alone: list[Run], shared: list[Run], harmed: int, field: str
+) -> list[tuple[float, float]]:
+    """Each seed's lone flow's field, and the mean over the first `harmed` shared flows."""
+
+    def mean(run: Run, count: int) -> float | None:
+        return mean_of_known(flow[field] for flow in run.get("flows", ())[:count])
+
+    pairs = ((mean(a, 1), mean(b, harmed)) for a, b in zip(alone, shared, strict=True))
     return [(old, new) for old, new in pairs if old is not None and new is not None]
 
 
