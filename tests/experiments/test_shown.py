@@ -73,6 +73,17 @@ def test_the_frame_has_each_links_figures_with_their_intervals(two_way):
     assert row["drop_fraction[down]"] == 0
 
 
+def test_a_flow_goes_by_its_name_and_an_objective_may_give_its_place():
+    udp = {"sender": "udp", "sender_options": {"rate": "1Mbps"}}
+    flows = [udp | {"name": "voice"}, udp | {"rtt": "80ms"}, udp | {"name": "flow.1"}]
+    for part in ("voice", "flow.0"):
+        wanted = {"objective": f"delay_mean_ms[{part}]", "seeds": 1, "jobs": 1}
+        row = dumbbell.compare(network("1s", flows=flows), queue="pie", **wanted).row(0, named=True)
+        delays = [row[f"delay_mean_ms[{name}]"] for name in ("voice", "flow.1", "flow.2")]
+        assert delays == pytest.approx([20, 40, 20], abs=3)
+        assert row["score"] == delays[0]
+
+
 def test_a_runs_tiles_name_their_link(two_way):
     result = dumbbell.run(two_way)
     tiles = {t[0]: t[1] for row in blocks(result.report(), Tiles) for t in row.figures}

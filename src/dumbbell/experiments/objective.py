@@ -10,9 +10,9 @@ from statistics import fmean
 from typing import Any
 
 from dumbbell.errors import InputError, unknown
-from dumbbell.experiments.rows import FIGURES, figures
+from dumbbell.experiments.rows import FIGURES, FLOW_BY_PLACE, figures, flow_parts, link_parts
 from dumbbell.measurements import FlowResult, LinkResult
-from dumbbell.report.measures import APP, REGRET, figure_and_part
+from dumbbell.report.measures import APP, REGRET, column_of, figure_and_part
 from dumbbell.result import Result
 from dumbbell.scenario import Flow, Scenario
 
@@ -70,8 +70,7 @@ class Objective:
             return
         parts = set()
         for each in scenarios:
-            links = each.link if len(each.link) > 1 else []
-            parts |= {link.name or f"#{index}" for index, link in enumerate(links)}
+            parts |= {*link_parts(each), *flow_parts(each)}
             parts |= {f"flow.{index}" for index in range(len(each.flow))}
         if part not in parts:
             raise InputError(f"objective: {unknown('link or flow', part, parts)}")
@@ -130,7 +129,10 @@ class Objective:
         field, flows = self.field, row.get("flows")
         if not flows:  # the run failed
             return None
-        if figure_and_part(field)[1]:
+        figure, part = figure_and_part(field)
+        if part:  # a table that has a name still answers to its place
+            if (place := FLOW_BY_PLACE.fullmatch(part)) and int(place[1]) < len(row["tables"]):
+                field = column_of(figure, row["tables"][int(place[1])])
             return _mean_of_all([json.loads(row["parts"]).get(field)])
         if field.startswith(APP):
             name, apps = field.removeprefix(APP), (flow.get("app") or {} for flow in flows)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
@@ -16,8 +17,10 @@ from dumbbell.report.measures import (
     share,
 )
 from dumbbell.result import Result
+from dumbbell.scenario import Scenario
 
 EVERY_MEASURE = MEASURES | {"first_share": share("Share"), "completed_fraction": share("Completed")}
+FLOW_BY_PLACE = re.compile(r"flow\.(\d+)")
 # The columns that every study has
 FIGURES = [name for name in EVERY_MEASURE if name not in UDP_FIGURES + APP_FIGURES]
 
@@ -44,7 +47,7 @@ def figures(result: Result) -> dict[str, Any]:
     shares = {"first_share": of_first, "completed_fraction": _completed(result)}
     parts = json.dumps(_figures_of_parts(result), allow_nan=False)  # its keys differ between runs
     notes = {"main_link": main, "ended_in_warmup": _any_ended_in_warmup(result)}
-    return of_link | of_flows | shares | notes | {"parts": parts}
+    return of_link | of_flows | shares | notes | {"parts": parts, "tables": flow_parts(scenario)}
 
 
 def _any_ended_in_warmup(result: Result) -> bool:
@@ -57,26 +60,35 @@ def _any_ended_in_warmup(result: Result) -> bool:
     )
 
 
+def link_parts(scenario: Scenario) -> list[str]:
+    """What a study's columns call each link. A lone link's figures are the whole network's."""
+    names = [link.name or f"#{index}" for index, link in enumerate(scenario.link)]
+    return names if len(names) > 1 else []
+
+
+def flow_parts(scenario: Scenario) -> list[str]:
+    """What a study's columns call each `[[flow]]` table. No name may pass for another's place."""
+    return [
+        flow.name if flow.name and not FLOW_BY_PLACE.fullmatch(flow.name) else f"flow.{index}"
+        for index, flow in enumerate(scenario.flow)
+    ]
+
+
 def _figures_of_parts(result: Result) -> dict[str, float | None]:
     """The figures of each link, if there are several, and of each UDP or application table."""
     scenario = result.scenario
     columns: dict[str, float | None] = {}
-    for index, link in enumerate(result.links if len(result.links) > 1 else ()):
-        part = scenario.link[index].name or f"#{index}"
+    for part, link in zip(link_parts(scenario), result.links, strict=False):
         columns |= {column_of(name, part): getattr(link, name) for name in LINK_FIGURES}
     remaining = iter(result.flows)
-    for index, spec in enumerate(scenario.flow):
+    for part, spec in zip(flow_parts(scenario), scenario.flow, strict=True):
         flows = list(itertools.islice(remaining, spec.count))
         for name in () if spec.sender.reliable else UDP_FIGURES:
-            columns[column_of(name, f"flow.{index}")] = mean_of_known(
-                getattr(f, name) for f in flows
-            )
+            columns[column_of(name, part)] = mean_of_known(getattr(f, name) for f in flows)
         apps = [flow.app for flow in flows if flow.app]
         for name in dict.fromkeys(name for app in apps for name in app):
             if not any(isinstance(app.get(name), str) for app in apps):
-                columns[column_of(APP + name, f"flow.{index}")] = mean_of_known(
-                    a.get(name) for a in apps
-                )
+                columns[column_of(APP + name, part)] = mean_of_known(a.get(name) for a in apps)
     return columns
 
 
