@@ -1,6 +1,8 @@
 """What one run measured, as data. `result.Result` adds the methods that draw and save it."""
 
 import dataclasses
+import functools
+import json
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -96,7 +98,12 @@ class Measurements:
     @property
     def settings(self) -> dict[str, Any]:
         """The scenario as plain data, with every default filled in."""
-        return self.scenario.to_dict()
+        return dict(json.loads(self._settings_text))  # a copy, which the caller may change
+
+    @functools.cached_property
+    def _settings_text(self) -> str:
+        """Kept because a report asks many times, and thousands of tables take long to write out."""
+        return json.dumps(self.scenario.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
         settings = self.settings

@@ -18,7 +18,7 @@ from dumbbell.queues.deep_blue_plus import BANKS
 from dumbbell.report import learned
 from dumbbell.report.charts import number
 from dumbbell.report.flow_groups import RunView
-from dumbbell.report.page import Table
+from dumbbell.report.page import Code, Page, Section, Table
 from dumbbell.report.study_page import compare_page, sweep_page
 
 TYPED = r"</svg><img src=x onerror=alert(1)>$\x$ 流"
@@ -126,6 +126,34 @@ def test_ten_thousand_flows_make_a_small_page():
     page = result.report()
     assert [row[0] for row in tables(page)[0].rows] == ["flows 0-9999: newreno"]
     assert len(page.html()) < 300_000
+
+
+def test_many_tables_links_senders_and_steps_make_a_small_page_that_says_what_it_leaves_out():
+    steps = [{"loss": 0, "for": "1ms"}] * 100
+    links = [{"name": f"hop {i}", "rate": "20Mbps", "loss_schedule": steps} for i in range(20)]
+    flows = [{"name": f"f{i}", "sender": f"s{i}=newreno", "path": ["hop 0"]} for i in range(600)]
+    result = dumbbell.run({"duration": "0.3s", "link": links, "flow": flows})
+    page = result.report()
+    text = page.html()
+    assert len(text) < 300_000 < len(json.dumps(result.settings))
+    assert all(f"and {more} more" in text for more in (590, 10, 90))
+    of_groups, _, worst = tables(page)
+    assert [row[0] for row in of_groups.rows[5:]] == ["1 flow: s5", "594 flows: other senders"]
+    highest = max(result.flows, key=lambda flow: flow.regret)
+    assert worst.rows[0][0].startswith(f"{highest.name} (") and worst.rows[0][-1] == highest.regret
+
+
+def test_a_study_has_tables_for_the_first_of_many_flows(runs):
+    wide = runs.with_columns(**{f"app.count[user {i}]": pl.col("seed") for i in range(100)})
+    _, *parts = (t for t in compare_page(wide, ["sender"]).tables if "error" not in t.headers)
+    assert [table.title for table in parts] == [f"Application of user {i}" for i in range(12)]
+    assert "88 more tables" in parts[-1].caption
+
+
+def test_no_section_or_text_grows_without_bound():
+    text = Page("", "", [Section("", [Code("", "x" * 10**6), *["y" * 1000] * 1000])]).html()
+    assert len(text) < 220_000
+    assert "100,000 of 1,000,000 characters" in text and "100 of 1,001 tables" in text
 
 
 @pytest.mark.filterwarnings("error")

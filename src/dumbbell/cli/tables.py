@@ -20,7 +20,10 @@ def print_result(result: Result) -> None:
     for name, table in rows.app_tables(result, groups, REPORT_ONLY).items():
         _print(f"Application: {name}", *table)
     for index, stream in rows.streams(result)[:MAX_FLOW_ROWS]:
-        _print(f"Short flows of flow {index}", rows.SIZE_HEADERS, rows.by_size(stream))
+        title = f"Short flows of {rows.flow_name(result, index)}"
+        _print(title, rows.SIZE_HEADERS, rows.by_size(stream))
+    if more := len(rows.streams(result)[MAX_FLOW_ROWS:]):
+        console().print(f"And {more:,} more streams of short flows; see --out or --json.")
     _print("", *rows.link_table(result, REPORT_ONLY))
     console().print(
         f"Goodput {cell(result.goodput_mbps)} Mbps, Jain's index {cell(result.jain)}, "

@@ -61,9 +61,9 @@ def runs_frame(rows: Rows, objective: Objective | None = None) -> pl.DataFrame:
     parts = [json.loads(row.get("parts", "{}")) for row in stored]
     names = dict.fromkeys(name for of_run in parts for name in of_run)
     right = pl.read_ndjson(b"\n".join(rows.lines), schema=_SCHEMA | {"flows": _flows_type(names)})
-    for name in names:
-        column = pl.Series(name, [of_run.get(name) for of_run in parts], pl.Float64)
-        right.insert_column(right.get_column_index("engine_cpu_s"), column)
+    of_parts = [pl.Series(n, [of_run.get(n) for of_run in parts], pl.Float64) for n in names]
+    usual, place = right.get_columns(), right.get_column_index("engine_cpu_s")
+    right = pl.DataFrame([*usual[:place], *of_parts, *usual[place:]])
     scores = [row["score"] if "score" in row else objective.of_row(row) for row in stored]
     if cause := next(filter(None, map(objective.obstacle, stored)), None):
         log.warning("No run is scored, because %s.", cause)
@@ -114,6 +114,7 @@ def summarise(
     if "score" in names:
         columns = columns.cast({"no_value": pl.Int64})
         columns = columns.with_columns(objective=pl.lit(runs["objective"][0]))
+    added = []  # joined once, since there can be thousands
     for name in names:
         intervals = [stats.stratified(samples) for samples in groups[name].to_list()]
         figure = objective_of(runs).field if name == "score" else name
@@ -121,10 +122,10 @@ def summarise(
             intervals = [interval.within(0.0, measure.most) for interval in intervals]
         for suffix, part in (("", "mean"), ("_low", "low"), ("_high", "high")):
             values = [getattr(interval, part) for interval in intervals]
-            columns = columns.with_columns(pl.Series(name + suffix, values, pl.Float64))
+            added.append(pl.Series(name + suffix, values, pl.Float64))
         if with_counts:
-            columns = columns.with_columns(pl.Series(f"{name}_n", [i.n for i in intervals]))
-    return columns
+            added.append(pl.Series(f"{name}_n", [i.n for i in intervals]))
+    return columns.hstack(added)
 
 
 def shown(row: Mapping[str, Any], figure: str) -> stats.Interval:

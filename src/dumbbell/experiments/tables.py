@@ -110,11 +110,10 @@ def side_listings(league: pl.DataFrame) -> list[Listing]:
 def _of_parts(summary: pl.DataFrame, labels: Sequence[str], where: str = "") -> list[Listing]:
     """A table for each of several links, and for each table of UDP or application flows."""
     listings = []
-    for title, rows in parts_of(summary).items():
+    for title, rows, note in parts_of(summary):
         of_app = [name for name in APP_FIGURES if name in rows and rows[name].is_not_null().any()]
-        listings.append(
-            _listing(title + where, rows, labels, [*LINK_FIGURES, *UDP_FIGURES, *of_app])
-        )
+        listing = _listing(title + where, rows, labels, [*LINK_FIGURES, *UDP_FIGURES, *of_app])
+        listings.append(listing._replace(note=note))
     return listings
 
 

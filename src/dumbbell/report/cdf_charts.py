@@ -8,7 +8,7 @@ import polars as pl
 from dumbbell.report.charts import Line, Panel, bar_chart, cdf, floats, line_chart, number, plane
 from dumbbell.report.flow_groups import MAX_GROUPS, RunView, mean_of
 from dumbbell.report.page import Block, Table
-from dumbbell.report.rows import SIZE_HEADERS, by_size, streams
+from dumbbell.report.rows import SIZE_HEADERS, by_size, flow_name, streams
 from dumbbell.report.style import Chart
 from dumbbell.units import parse_time
 
@@ -120,7 +120,7 @@ def short_flows(view: RunView) -> list[Block]:
     groups = {t.label: short.filter(pl.col("flow").is_in(t.flows)) for t in view.groups}
     listed = streams(view.result)
     rows = [
-        [f"flow {index}: {flow.sender}", *row]
+        [f"{flow_name(view.result, index)}: {flow.sender}", *row]
         for index, flow in listed[:MAX_GROUPS]
         for row in by_size(flow)
     ]

@@ -40,11 +40,16 @@ def of_policies(owned: Iterable[tuple[str, Policy]]) -> list[Block]:
     """The first few of each learner that differ."""
     blocks: list[Block] = []
     shown: defaultdict[str, set[str]] = defaultdict(set)
+    left_out = 0
     for owner, policy in owned:
         kin = shown[policy.algorithm]
-        if len(kin) < MAX_SHOWN and policy.digest not in kin:
+        if len(kin) == MAX_SHOWN:
+            left_out += 1
+        elif policy.digest not in kin:
             kin.add(policy.digest)
             blocks += of_policy(policy, owner)
+    if left_out:
+        blocks.append(f"{MAX_SHOWN} policies of each learner are drawn, and {left_out:,} are not.")
     return blocks
 
 

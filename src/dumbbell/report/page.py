@@ -3,6 +3,7 @@
 import functools
 import html
 import itertools
+import json
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,12 @@ from dumbbell.report.cells import cell_of
 from dumbbell.report.style import WIDE, Chart, Palette
 from dumbbell.version import __version__
 
-MAX_ROWS = 200
+# The page says so wherever one of these leaves something out.
+MAX_ROWS = 200  # of a table
+MAX_BLOCKS = 100  # of a section
+MAX_CODE_CHARS = 100_000
+MAX_WHOLE_JSON_CHARS = 30_000  # without indents; in larger settings, lists are shortened
+MAX_ITEMS = 10  # of a shortened list
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,23 @@ class Code:
 
     title: str
     text: str
+
+    @classmethod
+    def of_settings(cls, title: str, settings: Any, whole: str) -> "Code":
+        """Plain data as JSON. If it is large, lists are cut short, and `whole` has them."""
+        if len(json.dumps(settings)) > MAX_WHOLE_JSON_CHARS:
+            title = f"{title} (long lists are shortened; {whole} has them whole)"
+            settings = _shortened(settings)
+        return cls(title, json.dumps(settings, indent=2, ensure_ascii=False))
+
+
+def _shortened(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _shortened(value) for key, value in data.items()}
+    if not isinstance(data, list):
+        return data
+    more = [f"… and {len(data) - MAX_ITEMS:,} more"] if len(data) > MAX_ITEMS else []
+    return [*map(_shortened, data[:MAX_ITEMS]), *more]
 
 
 Block: TypeAlias = str | Table | Tiles | Code | Chart
@@ -143,4 +166,5 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"cell": cell_of, "kind": lambda block: type(block).__name__}
     environment.globals |= {"version": __version__, "max_rows": MAX_ROWS, "wide": WIDE}
+    environment.globals |= {"max_blocks": MAX_BLOCKS, "max_code_chars": MAX_CODE_CHARS}
     return environment.get_template("page.html")

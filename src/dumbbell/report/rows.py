@@ -1,6 +1,7 @@
 """A run's tables, for the terminal and the report. It imports neither polars nor matplotlib."""
 
 import itertools
+from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypeAlias
@@ -49,10 +50,27 @@ def flow_groups(result: Measurements, limit: int) -> list[FlowGroup]:
                 name = own if is_alone else f"{own} ({name})"
             groups.append(FlowGroup(f"{name}: {senders[first]}", list(range(first, end))))
         return groups
-    for sender in dict.fromkeys(senders):
-        flows = [index for index, name in enumerate(senders) if name == sender]
-        groups.append(FlowGroup(f"{len(flows):,} flows: {sender}", flows))
-    return groups
+    return _by_sender(result, limit)
+
+
+def _by_sender(result: Measurements, limit: int) -> list[FlowGroup]:
+    """Past the limit, the senders with the fewest flows share a group, and UDP's another."""
+    counts = Counter(flow.sender for flow in result.flows)
+    apart = dict(counts.most_common(limit if len(counts) <= limit else limit - 2))
+    members: dict[str, list[int]] = {}
+    for index, flow in enumerate(result.flows):
+        others = "other UDP senders" if _is_udp(flow) else "other senders"
+        members.setdefault(flow.sender if flow.sender in apart else others, []).append(index)
+    return [
+        FlowGroup(f"{len(flows):,} flow{'s' * (len(flows) > 1)}: {name}", flows)
+        for name, flows in members.items()
+    ]
+
+
+def flow_name(result: Measurements, index: int) -> str:
+    """One flow among the others. Its number tells apart the flows that share a name."""
+    own = result.flows[index].name
+    return f"{own} (flow {index})" if own else f"flow {index}"
 
 
 def link_names(settings: dict[str, Any]) -> list[str]:

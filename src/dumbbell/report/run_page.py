@@ -1,13 +1,13 @@
 """The report of one run."""
 
-import json
+import heapq
 from collections.abc import Sequence
 from typing import Any
 
 from dumbbell.measurements import Measurements
 from dumbbell.report import cdf_charts, learned, rows, timelines
 from dumbbell.report.charts import number
-from dumbbell.report.flow_groups import MAX_LINKS, RunView, mean_of
+from dumbbell.report.flow_groups import MAX_GROUPS, MAX_LINKS, RunView, mean_of
 from dumbbell.report.measures import REGRET
 from dumbbell.report.page import Block, Code, Page, Section, Table, Tiles
 from dumbbell.units import parse_rate, parse_time
@@ -20,6 +20,7 @@ APP_DELAY = (
     "A delay is that of one unit, such as a chunk, page, segment, frame or echo, from when it was "
     "due until it had arrived whole."
 )
+WORST_FLOWS = 10
 LINK_TILES = {
     "utilization": ("Link used", "%"),
     "queue_delay_p95_ms": ("p95 queue delay", "ms"),
@@ -33,13 +34,11 @@ def run_page(result: Measurements) -> Page:
     title = f"{senders} through {_listed([link.queue for link in result.links])}"
     # The description was written before any flag changed the scenario, and may no longer be true.
     settings = {key: value for key, value in view.settings.items() if key != "description"}
-    scenario = Code(
-        "The scenario, with every default", json.dumps(settings, indent=2, ensure_ascii=False)
-    )
+    scenario = Code.of_settings("The scenario, with every default", settings, "result.json")
     warmup = settings["warmup"]
     caption = f"Summary figures leave out the first {warmup}." if parse_time(warmup) else ""
     summary = [*_tiles(view), *_flow_table(view, udp=False), *_flow_table(view, udp=True)]
-    summary.append(Table(*rows.link_table(result), caption=caption))
+    summary += [Table(*rows.link_table(result), caption=caption), *_worst_flows(view)]
     cost = f"Made by dumbbell {result.version} in {number(result.engine_cpu_s)} CPU seconds."
     subtitle = describe(result)
     if emulator := result.emulator:
@@ -122,6 +121,21 @@ def _app_tables(view: RunView) -> list[Block]:
         Table(headers, cells, f"Application: {name}", caption=APP_DELAY)
         for name, (headers, cells) in rows.app_tables(view.result, view.groups).items()
     ]
+
+
+def _worst_flows(view: RunView) -> list[Block]:
+    """Where a row is the mean over many unlike tables, the flows that such a mean would hide."""
+    flows = view.result.flows
+    scored = [index for index, flow in enumerate(flows) if flow.regret is not None]
+    if len(view.settings["flow"]) <= MAX_GROUPS or not scored:
+        return []
+    worst = heapq.nlargest(WORST_FLOWS, scored, key=lambda index: flows[index].regret or 0.0)
+    groups = [
+        rows.FlowGroup(f"{rows.flow_name(view.result, i)}: {flows[i].sender}", [i]) for i in worst
+    ]
+    caption = f"{len(worst)} of {len(flows):,} flows. result.json has a row for each."
+    table = rows.flow_table(view.result, groups, udp=False)
+    return [Table(*table, "The flows with the highest regret", caption)]
 
 
 def _flow_table(view: RunView, udp: bool) -> list[Block]:

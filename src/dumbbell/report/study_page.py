@@ -28,7 +28,7 @@ from dumbbell.report.timelines import against_capacity, timeline
 __all__ = ["Scoring", "arena_page", "compare_page", "label", "sweep_page"]
 
 MAX_EXAMPLES = 8
-MAX_PARTS_DRAWN = 6  # links and groups of UDP flows that get charts; every one gets a table
+MAX_PARTS_DRAWN = 6  # links and groups of UDP flows that get charts
 
 
 def compare_page(
@@ -68,7 +68,7 @@ def sweep_page(
     """
     whole = whole_of(runs)
     groups = by_label(whole, by)
-    drawn = {"": whole} | dict(itertools.islice(parts_of(runs).items(), MAX_PARTS_DRAWN))
+    drawn = {"": whole} | {part.title: part.frame for part in parts_of(runs)[:MAX_PARTS_DRAWN]}
     curves = [
         chart
         for key in by
@@ -177,17 +177,17 @@ def _caption(runs: pl.DataFrame) -> str:
 
 
 def _part_tables(runs: pl.DataFrame, by: Sequence[str], where: str = "") -> list[Table]:
-    return [_table(rows, by, title + where) for title, rows in parts_of(runs).items()]
+    return [_table(rows, by, title + where, note) for title, rows, note in parts_of(runs)]
 
 
-def _table(runs: pl.DataFrame, by: Sequence[str], title: str = "") -> Table:
+def _table(runs: pl.DataFrame, by: Sequence[str], title: str = "", note: str = "") -> Table:
     measures = worth_showing(runs)
     rows = [
         (*map(label_text, key), len(_finished(part)), *(mean_interval(part, m) for m in measures))
         for key, part in by_values(runs, by).items()
     ]
     headers = [*by, "Runs", *(MEASURES[name].label for name in measures)]
-    return Table(headers, rows, title, _caption(runs))
+    return Table(headers, rows, title, f"{_caption(runs)} {note}".strip())
 
 
 def _finished(runs: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """What training gives back."""
 
-import json
 import math
 import shlex
 from abc import ABC, abstractmethod
@@ -113,7 +112,7 @@ class Outcome(ABC):
         curve = line_chart("curve", "Learning curve", "Generation", panels, caption=caption)
         return [
             Section("Held-out networks", held_out),
-            Section("Search", [curve, Code("Recipe", json.dumps(recipe, indent=1))]),
+            Section("Search", [curve, Code.of_settings("Recipe", recipe, "its source")]),
         ]
 
     @abstractmethod
