@@ -100,6 +100,16 @@ def test_a_long_run_shows_progress_and_stops_at_ctrl_c():
     os.close(screen)
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("line", ["list", "list --json", "list wifi", "--version"])
+def test_a_full_disk_behind_standard_output_is_named_once(line, monkeypatch, capsys):
+    with open("/dev/full", "w") as full:  # closing it flushes, as Python's exit does
+        monkeypatch.setattr(sys, "stdout", full)
+        assert execute(line.split()) == 1
+        monkeypatch.undo()
+    assert capsys.readouterr().err == "dumbbell: standard output: No space left on device\n"
+
+
 def test_overwriting_spares_the_scenario_that_the_command_reads(tmp_path, capsys):
     OutputFolder(tmp_path, "worst").write(
         {"worst/1.toml": b'link = [{ rate = "1Mbps" }]\nflow = [{}]'}

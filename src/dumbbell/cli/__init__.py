@@ -88,12 +88,14 @@ def _dispatch(arguments: list[str]) -> int:
     if rest and own[:1] == ["emulate"]:
         rest.insert(0, "--")  # the parser consumes one "--", and emulate needs to see one too
     try:
-        with terminal.only_json() if "--json" in own else contextlib.nullcontext():
+        with (
+            terminal.watched_output(),
+            terminal.only_json() if "--json" in own else contextlib.nullcontext(),
+        ):
             return build()(own + rest, exit_on_error=False, print_error=False) or 0
     except (CycloptsError, InputError) as error:
         return _fail(error, 2)
-    except BrokenPipeError:  # as under `| head`; keep Python from complaining again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as under `| head`
         return 1
     except DumbbellError as error:
         return _fail(error, 1)

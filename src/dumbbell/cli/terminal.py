@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,46 @@ PROGRESS_DELAY_S = 1.0  # before a progress bar appears
 
 
 _json_outlets: list[TextIO] = []
+
+
+class _WatchedOutput:
+    """Stands in for standard output, whose errors would otherwise name no file."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._naming_errors():
+            return self._stream.write(text)
+
+    def flush(self) -> None:
+        with self._naming_errors():
+            self._stream.flush()
+
+    @contextlib.contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # Python flushes once more at exit, and would complain of what is still buffered.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            raise OSError(error.errno, error.strerror, "standard output") from None
+
+
+@contextlib.contextmanager
+def watched_output() -> Iterator[None]:
+    """Make a full disk or a closed pipe behind standard output an error of this block."""
+    if sys.stdout is None or sys.stdout.isatty():  # a debugger edits lines only on the real one
+        yield
+        return
+    output = _WatchedOutput(sys.stdout)
+    with contextlib.redirect_stdout(output):
+        yield
+    output.flush()
 
 
 @contextlib.contextmanager
