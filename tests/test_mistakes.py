@@ -32,6 +32,7 @@ ONE = {"sender": "cubic"}
         ("run", {"link.0.schedule": [3]}, "schedule.0: .* its keys are rate, for, up_to"),
         ("run", {"queue": "codel", "queue_options": 3}, "its keys are target, interval"),
         ("shape", {"interface": "wan", "rate": "1Mbps", "overhead": "38"}, "^overhead: "),
+        ("shape", {"interface": "wan", "rate": "1Mbps", "buffer": "10"}, "^buffer: "),
         ("shape", {"interface": "wan", "rate": "1"}, "^rate: "),
         ("emulate", {"tolerance": -1}, "tolerance: .* is negative"),
         ("emulate", {"tolerance": "2"}, "tolerance: .* has no unit"),

@@ -1,12 +1,8 @@
 """`dumbbell shape`."""
 
 import contextlib
-import csv
-import dataclasses
-import json as json_module
 import logging
 import signal
-from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -18,13 +14,12 @@ from dumbbell.errors import InputError
 from dumbbell.files import user_path
 from dumbbell.gateway import run
 from dumbbell.gateway.readings import Reading
+from dumbbell.gateway.recording import recording
 from dumbbell.kernel import rights
-from dumbbell.report.folder import MANIFEST, OutputFolder
 from dumbbell.runtime import catalog
 from dumbbell.units import format_rate
 
 log = logging.getLogger(__name__)
-READINGS, TOTALS = "readings.csv", "totals.json"
 COLUMNS = {
     "time_s": "Time (s)",
     "rate_mbps": "Mbps",
@@ -109,7 +104,7 @@ def command(
         with contextlib.ExitStack() as stack:
             usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, usual)
-            keep = stack.enter_context(_recording(folder, totals)) if folder else None
+            keep = stack.enter_context(recording(folder, totals)) if folder else None
             stack.enter_context(shaper.running())
             stack.enter_context(contextlib.suppress(KeyboardInterrupt))  # the usual way to stop
             if not (folder or debug):  # these open files later, which may need root
@@ -143,21 +138,3 @@ def _show(reading: Reading, as_json: bool) -> None:
         log.warning("The shaper stalled, and meanwhile traffic flowed unshaped.")
     if reading.own_drops:
         log.warning("The shaper fell behind, and lost %s packets.", f"{reading.own_drops:,}")
-
-
-@contextlib.contextmanager
-def _recording(
-    folder: OutputFolder, totals: Callable[[], dict[str, Any]]
-) -> Iterator[Callable[[Reading], object]]:
-    """Yields a function that keeps a reading. They are saved even if an error ends the run."""
-    folder.expect(READINGS, TOTALS)
-    with folder.draft(READINGS) as draft, draft.open("w", newline="", buffering=1) as file:
-        writer = csv.writer(file)
-        writer.writerow(field.name for field in dataclasses.fields(Reading))
-        try:
-            yield lambda reading: writer.writerow(dataclasses.astuple(reading))
-        finally:
-            if totals()["time_s"]:  # otherwise it never started
-                summary = json_module.dumps(totals(), indent=1).encode()
-                with rights.saving(folder.path / name for name in (READINGS, TOTALS, MANIFEST)):
-                    folder.write({READINGS: draft.replace, TOTALS: summary})

@@ -10,7 +10,7 @@ from dumbbell.errors import DumbbellError, InputError
 from dumbbell.gateway import detour, interfaces
 from dumbbell.gateway.readings import Reading
 from dumbbell.scenario import Scenario, load_scenario
-from dumbbell.units import HEADER_BYTES, format_time, parse_buffer, parse_length
+from dumbbell.units import HEADER_BYTES, format_time, parse_length
 
 if TYPE_CHECKING:
     from dumbbell.gateway.shaper import Shaper
@@ -74,13 +74,13 @@ def prepare(name: str, **settings: Any) -> "Shaper":
 
 
 def _scenario(given: dict[str, Any]) -> Scenario:
-    if "buffer" in given and parse_buffer(given["buffer"]).unit == "bdp":
-        raise InputError("buffer: real traffic has no single RTT, so give it in p, kB or ms")
     changes = {"link.0.overhead" if key == "overhead" else key: given[key] for key in given}
     try:
         scenario = load_scenario({"link": [{}], "flow": [{"rtt": "1ms"}], "warmup": "0s"}, changes)
     except InputError as error:  # the user gave settings, and knows of no scenario
         raise InputError(re.sub(r"(?m)^scenario: (link\.0[.:] ?)?", "", str(error))) from None
+    if "buffer" in given and scenario.link[0].buffer.unit == "bdp":
+        raise InputError("buffer: real traffic has no single RTT, so give it in p, kB or ms")
     if not scenario.link[0].rate:
         raise InputError("rate must be above 0")
     return scenario
