@@ -76,10 +76,27 @@ def _lock(folder: Path, *, exclusive: bool) -> Iterator[bool]:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    write_together({path: data})
+
+
+def write_together(files: Mapping[Path, Content]) -> None:
+    """Each file appears whole. If there is no room for all of them, none changes."""
+    with contextlib.ExitStack() as stack:
+        drafts = {}
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with _blaming(path):
+                draft = drafts[path] = stack.enter_context(draft_in(path.parent))
+                content(draft) if callable(content) else draft.write_bytes(content)
+        for path, draft in drafts.items():
+            with _blaming(path):
+                os.replace(draft, path)
+
+
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """An error names the file that the user asked for, and not its draft."""
     try:
-        with draft_in(path.parent) as draft:
-            draft.write_bytes(data)
-            os.replace(draft, path)
+        yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,3 +1,4 @@
+import errno
 import json
 
 import pytest
@@ -42,6 +43,16 @@ def fitted(tmp_path):
         return outcome.scenario, outcome.path.findings
 
     return fit
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_any_reading(tmp_path, monkeypatch):
+    def refuse(**_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    (tmp_path / "unreadable.pcap").touch()
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    with pytest.raises(dumbbell.InputError, match=r"cannot write to the folder .* Read-only"):
+        dumbbell.fit(tmp_path / "unreadable.pcap", out=tmp_path / "new" / "path.toml")
 
 
 def test_iperf3_alone_bounds_the_base_rtt_and_the_buffer(fitted):

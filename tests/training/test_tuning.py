@@ -82,7 +82,7 @@ def test_a_stored_recipe_can_be_trained_again(learner):
         assert load_recipe(source).to_dict() == stored
 
 
-def test_a_stopped_search_resumes_and_is_compared_with_its_start(tmp_path):
+def test_a_stopped_search_resumes_and_is_compared_with_its_start(tmp_path, monkeypatch):
     def stop(curve, total):
         if len(curve) == 2:
             raise KeyboardInterrupt
@@ -98,6 +98,13 @@ def test_a_stopped_search_resumes_and_is_compared_with_its_start(tmp_path):
     assert rows["start"].queue_delay_mean_ms.mean > rows["tuned"].queue_delay_mean_ms.mean
     with pytest.raises(InputError, match="exists"):
         dumbbell.train(SMALL, out=out, **given)
+    earlier = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    monkeypatch.setattr("dumbbell.training.evaluation.against_rivals", lambda *_: stop([0, 0], 0))
+    with pytest.raises(KeyboardInterrupt):  # after the search, in the closing comparison
+        dumbbell.train(SMALL, out=out, overwrite=True, **given | {"seed": 2, "generations": 1})
+    assert len(earlier) == 2 and earlier == {file: file.read_bytes() for file in earlier}
+    with pytest.raises(InputError, match="not a policy"):
+        dumbbell.train(SMALL, out=tmp_path / "codel.npz", **given)
     out.write_text("my notes")
     with pytest.raises(InputError, match="in the way"):
         dumbbell.train(SMALL, out=out, overwrite=True, **given)

@@ -1,6 +1,5 @@
 """What `fit` returns, and the files that it writes."""
 
-import contextlib
 import json
 import textwrap
 from collections.abc import Iterable
@@ -11,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import tomli_w
 
 from dumbbell.errors import InputError
-from dumbbell.files import draft_in, user_path
+from dumbbell.files import user_path, write_together
 from dumbbell.fitting.check import Check
 from dumbbell.fitting.findings import Evidence
 from dumbbell.fitting.path import NAMES, FittedPath
-from dumbbell.report.folder import OutputFolder, spare_inputs
+from dumbbell.report.folder import OutputFolder, prepare_folder, spare_inputs
 from dumbbell.scenario import Scenario, load_scenario
 from dumbbell.scenario.ranges import Ranges, load_ranges
 from dumbbell.version import __version__
@@ -46,26 +45,15 @@ class Destination:
             if file.exists() and not overwrite:
                 advice = "replace it with --overwrite (in Python, overwrite=True)"
                 raise InputError(f"{file} exists; choose another name, or {advice}")
-        self._folder = self.files[0].parent
-        if blocked := [p for p in (self._folder, *self._folder.parents) if p.is_file()]:
-            raise InputError(f"cannot write to the folder {self._folder}: {blocked[0]} is a file")
+        prepare_folder(self.files[0].parent, create=False)
 
     def write(self, texts: Iterable[str]) -> None:
         """If there is no room for all of them, nothing changes."""
         contents = dict(zip(self.files, (t.encode(errors="replace") for t in texts), strict=True))
         if self._managed:
             self._managed.write({file.name: content for file, content in contents.items()})
-            return
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
-            drafts = {file: stack.enter_context(draft_in(self._folder)) for file in self.files}
-            for file, draft in drafts.items():
-                try:
-                    draft.write_bytes(contents[file])
-                except OSError as error:
-                    raise OSError(error.errno, error.strerror, str(file)) from None
-            for file, draft in drafts.items():
-                draft.replace(file)
+        else:
+            write_together(contents)
 
 
 @dataclass(frozen=True)

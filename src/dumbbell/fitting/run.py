@@ -18,7 +18,7 @@ from dumbbell.fitting.outcome import Destination, Fit
 from dumbbell.fitting.packets import is_capture
 from dumbbell.fitting.path import FittedPath
 from dumbbell.runtime import catalog
-from dumbbell.scenario import load_scenario
+from dumbbell.scenario.load import load_algorithm
 from dumbbell.traces.measurements import ToolReport
 from dumbbell.traces.options import hint
 from dumbbell.traces.text import NotTextError, TextFile
@@ -52,7 +52,7 @@ def fit(
     if direction not in (None, *DIRECTIONS):
         raise InputError(unknown("direction", direction, DIRECTIONS))
     if sender is not None:
-        load_scenario(None, {"sender": sender})  # refuse a wrong name before any long work
+        load_algorithm("sender", sender)  # refuse a wrong name before any long work
     if out is not None:
         Destination(out, overwrite, paths)
     elif overwrite:

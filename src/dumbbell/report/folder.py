@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import re
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -61,15 +62,8 @@ class OutputFolder:
         if not str(path).strip():
             raise InputError("the output folder needs a name")
         self.path, self.kind = user_path(path), kind
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            for folder in (self.path, self.path / "runs"):
-                remove_abandoned_drafts(folder)
-            with self.draft() as probe:
-                probe.touch()
-        except OSError as error:
-            cause = "it is a file" if self.path.is_file() else error.strerror
-            raise InputError(f"cannot write to the folder {self.path}: {cause}") from None
+        prepare_folder(self.path)
+        remove_abandoned_drafts(self.path / "runs")
         self._manifest = earlier = read_manifest(self.path)
         self._replacing = overwrite
         resumes = (resume and earlier.kind == kind) or earlier.successor == kind
@@ -172,6 +166,20 @@ class OutputFolder:
         for folder in sorted({file.parent for file in gone} - {self.path}, reverse=True):
             with contextlib.suppress(OSError):  # it holds other files too
                 folder.rmdir()
+
+
+def prepare_folder(folder: Path, *, create: bool = True) -> None:
+    """Try to write to a folder, or where it will be made, so that no long work is done in vain."""
+    try:
+        if create:
+            folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_drafts(folder)
+        nearest = next((place for place in (folder, *folder.parents) if place.exists()), folder)
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        files = [place for place in (folder, *folder.parents) if os.path.isfile(place)]
+        cause = f"{'it' if files[0] == folder else files[0]} is a file" if files else error.strerror
+        raise InputError(f"cannot write to the folder {folder}: {cause}") from None
 
 
 def spare_inputs(replaced: Collection[Path], inputs: Iterable[str | Path]) -> None:

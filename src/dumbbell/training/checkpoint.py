@@ -3,16 +3,21 @@
 import dataclasses
 import json
 import logging
-import tempfile
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from dumbbell.errors import InputError
-from dumbbell.files import remove_abandoned_drafts, user_path, write_atomically
+from dumbbell.files import Content, user_path, write_atomically, write_together
 from dumbbell.interface import Tables
 from dumbbell.interface.policy import IN_FOLDER, Policy
-from dumbbell.report.folder import RUN_FILES, listed_files, read_manifest, spare_inputs
+from dumbbell.report.folder import (
+    RUN_FILES,
+    listed_files,
+    prepare_folder,
+    read_manifest,
+    spare_inputs,
+)
 from dumbbell.training.recipe import BaseRecipe
 from dumbbell.version import __version__
 
@@ -27,6 +32,7 @@ class Files(ABC, Generic[State]):
     """
 
     name_in_folder: str
+    what: str  # the word for what is found
 
     def __init__(self, out: str | Path, recipe: BaseRecipe, *, overwrite: bool = False) -> None:
         if not str(out).strip():
@@ -38,12 +44,8 @@ class Files(ABC, Generic[State]):
             self.found, self.report = path, path.with_suffix(".report.html")
         self.checkpoint = self.found.with_suffix(f".checkpoint{Path(self.name_in_folder).suffix}")
         self._fingerprint = recipe.fingerprint
-        try:
-            self.found.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.found.parent).close()
-        except OSError as error:
-            raise InputError(f"cannot write to {self.found.parent}: {error.strerror}") from None
-        remove_abandoned_drafts(self.found.parent)
+        self._waiting: dict[Path, Content] = {}
+        prepare_folder(self.found.parent)
         existing = [file for file in (self.found, self.report, self.checkpoint) if file.exists()]
         spare_inputs(existing, recipe.inputs)
         for file in existing:
@@ -102,14 +104,20 @@ class Files(ABC, Generic[State]):
         log.info("Resuming after generation %d, from %s", len(curve), self.checkpoint)
         return state
 
-    def _remove_old_report(self) -> None:
-        """It could be mistaken for the report of what has just been saved."""
-        if self.report.exists():
-            self._check_owner(self.report)  # another command may have used the folder meanwhile
-            self.report.unlink()
+    def _save_found(self, content: Content) -> None:
+        """Earlier output stays whole until `finish`. Meanwhile the checkpoint holds the search."""
+        if self.found.exists() or self.report.exists():
+            self._waiting[self.found] = content
+        else:
+            write_together({self.found: content})
+            log.info("%s: %s", self.what, self.found)
 
     def finish(self, report: str) -> None:
-        write_atomically(self.report, report.encode(errors="replace"))
+        if self.report.exists():
+            self._check_owner(self.report)  # another command may have used the folder meanwhile
+        write_together(self._waiting | {self.report: report.encode(errors="replace")})
+        if self._waiting:
+            log.info("%s: %s", self.what, self.found)
         self.checkpoint.unlink(missing_ok=True)
         log.info("Report: %s", self.report)
 
@@ -118,7 +126,13 @@ class TuningDestination(Files[list[Any]]):
     """Tuned options are saved as JSON, or as TOML if the file's name ends in .toml."""
 
     name_in_folder = "options.json"
+    what = "Options"
     _MARK = "tuned_by_dumbbell"
+
+    def __init__(self, out: str | Path, recipe: BaseRecipe, *, overwrite: bool = False) -> None:
+        if Path(out).suffix.lower() == ".npz":
+            raise InputError(f"tuned options are not a policy; name a .json or .toml, not {out}")
+        super().__init__(out, recipe, overwrite=overwrite)
 
     def _could_be_found(self, file: Path) -> bool:
         with file.open("rb") as opened:
@@ -140,8 +154,7 @@ class TuningDestination(Files[list[Any]]):
         text = json.dumps(head | {"options": options}, indent=1)
         if self.found.suffix.lower() == ".toml":
             text = "\n".join([*_toml_lines(head), "", "[options]", *_toml_lines(options)])
-        write_atomically(self.found, f"{text}\n".encode())
-        self._remove_old_report()
+        self._save_found(f"{text}\n".encode())
 
 
 def _toml_lines(table: dict[str, Any]) -> list[str]:
@@ -152,6 +165,7 @@ class Destination(Files[tuple[Tables, list[float], Any]]):
     """For a policy file, such as mine.npz."""
 
     name_in_folder = IN_FOLDER
+    what = "Policy"
 
     def _could_be_found(self, file: Path) -> bool:
         try:
@@ -166,8 +180,7 @@ class Destination(Files[tuple[Tables, list[float], Any]]):
         return saved.recipe.get("fingerprint"), curve, (saved.tables, curve, attacks)
 
     def save_policy(self, policy: Policy) -> None:
-        policy.save(self.found)
-        self._remove_old_report()
+        self._save_found(policy.save)
 
     def save_checkpoint(self, policy: Policy, attacks: list[Any]) -> None:
         """A checkpoint is a policy file too, so a run can be tried out while it goes on."""

@@ -1,7 +1,6 @@
 """Train a policy: search, save, and compare on held-out networks."""
 
 import dataclasses
-import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,6 @@ from dumbbell.training.checkpoint import Destination, TuningDestination
 from dumbbell.training.recipe import Recipe, TuningRecipe, load_recipe
 from dumbbell.training.trained import Trained, Tuned
 
-log = logging.getLogger(__name__)
 Progress = Callable[[list[float], int], None]
 
 
@@ -86,7 +84,6 @@ def _tune_options(
     best = recipe.choice(options)
     if destination:
         destination.save_options(recipe.algorithm.kind, best.label, options)
-        log.info("Options: %s", destination.found)
     own = [dataclasses.replace(best, label="tuned"), dataclasses.replace(start, label="start")]
     league = evaluation.against_rivals(recipe, own, workers)
     tuned = Tuned(curve(), league, recipe.objective, best, options, recipe.to_dict())
@@ -114,7 +111,6 @@ def _train_policy(
     if destination:
         destination.save_policy(policy)
         policy = dataclasses.replace(policy, source=str(destination.found))
-        log.info("Policy: %s", destination.found)
     trained = Trained(curve, evaluation.compare(recipe, policy, workers), recipe.objective, policy)
     if destination:
         destination.finish(trained.report().html())
