@@ -181,6 +181,7 @@ def test_a_fixed_key_removes_the_features_that_set_it():
         ({"budget": float("nan")}, "budget must be"),
         ({"objective": "regert"}, "did you mean 'regret'"),
         ({"objective": "app.delay_p95_ms"}, "no network"),
+        ({"objective": "drop_fraction[up]", "budget": 1e5}, "no network"),
         ({"ranges": SMALL | {"search": {"least_share": "1Gbps"}}}, "no network"),
         ({"ranges": SMALL | {"feature": {"mine": {"jiter": "1ms"}}}}, "feature.mine.*jitter"),
         ({"ranges": FEATURES | {"mix": [{}, {}]}}, "not a mix"),

@@ -86,6 +86,7 @@ class Search:
         for mutating, shrinking in SPELLS:
             self.try_until(mutating, self.mutate(fresh))
             self.shrink_until(shrinking)
+        self.check_measured(least=1)  # finding nothing must not pass for a clean record
         return self.distinct()
 
     def suspect(self, first: Sequence[Candidate]) -> list[Candidate]:
@@ -96,8 +97,8 @@ class Search:
         self.try_until(1.0, self.mutate(fresh))
         return self.leaders()
 
-    def check_measured(self) -> None:
-        if not self.measured and self.networks >= ENOUGH_TO_TELL:
+    def check_measured(self, least: int = ENOUGH_TO_TELL) -> None:
+        if not self.measured and self.networks >= least:
             raise InputError(
                 f"no network of the first {self.networks:,} has a value of "
                 f"{self.contest.objective.field}; check the ranges, their least_share, and that "
