@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import kernel_senders
 
 import dumbbell
+from dumbbell.kernel.bpf.build import translated
 from dumbbell.kernel.export import object_file
 from dumbbell.kernel.shim import Variant
 
@@ -79,7 +80,8 @@ def build_image(names, root):
     dumbbell.export("newreno", root / "senders/exported", name="exported")
     for sender in names:
         name = f"x_{sender}"[:15]
-        code = object_file(kernel_senders.binding_of(sender), name, Variant())
+        binding = kernel_senders.binding_of(sender)
+        code = object_file(binding, translated(binding).source, name, Variant())
         (root / "senders" / name).mkdir()
         (root / "senders" / name / f"{name}.bpf.o").write_bytes(code)
     output("sh", "-c", "find . | busybox cpio -o -H newc > ../initrd", cwd=root)

@@ -33,10 +33,11 @@ def map_name(name: str) -> str:
     return f"_{name}"[: shim.MAX_NAME] if name[0].isdigit() or name.startswith("db_") else name
 
 
-def object_file(binding: Binding, name: str, variant: Variant) -> bytes:
+def object_file(binding: Binding, source: str, name: str, variant: Variant) -> bytes:
+    """`source` is the binding's translation."""
     assert isinstance(binding.algorithm, Sender)
     try:
-        code = shim.compile_shim(variant, binding.algorithm.owns_window, translated(binding).source)
+        code = shim.compile_shim(variant, binding.algorithm.owns_window, source)
     except Rejected as error:
         raise NotCompilable(binding, error) from None
     return shim.renamed(shim.renamed(code, shim.MAP_NAME, map_name(name)), shim.NAME, name)
@@ -66,13 +67,14 @@ def export(
 
 def _files(binding: Binding, name: str) -> tuple[dict[str, bytes], dict[str, Any]]:
     """NAME.bpf.o is the object for this machine's kernel."""
-    memory_bytes = translated(binding).memory_bytes
+    translation = translated(binding)
+    source, memory_bytes = translation.source, translation.memory_bytes
     files = {
-        f"{name}.{label}.bpf.o": object_file(binding, name, variant)
+        f"{name}.{label}.bpf.o": object_file(binding, source, name, variant)
         for label, variant in VARIANTS.items()
     }
     here = Variant.running() if shim.BTF.exists() else Variant()
-    files[f"{name}.bpf.o"] = object_file(binding, name, here)
+    files[f"{name}.bpf.o"] = object_file(binding, source, name, here)
     summary = {"sender": binding.algorithm.name, "name": name, "memory_bytes": memory_bytes}
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     templates = jinja2.Environment(loader=loader, keep_trailing_newline=True)
