@@ -112,7 +112,7 @@ def run_evaluation(
     update = progress or (lambda _: None)
     with Workers(jobs, scheduler) as workers:
         scenarios = *examples, *(point.scenario for point in points)
-        store = store_for(out, "evaluation", overwrite, scenarios, last=SUMMARY)
+        store = store_for(out, "arena --evaluate", overwrite, scenarios, last=SUMMARY)
         if store:
             store.folder.expect(*_OWN_FILES)
         rows = run_points(points, workers, store, lambda x: update(RUNS_SHARE * x), keep_going=True)
