@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import llvmlite.binding as llvm
 
-from benchmarks import commits, engine, features, fit, kernel, lab, learners, peers, worst
+from benchmarks import commits, engine, features, fit, growth, kernel, lab, learners, peers, worst
 from benchmarks.common import Table, print_table
 from dumbbell.errors import DumbbellError
 
@@ -28,6 +28,7 @@ PARTS: dict[str, Callable[..., Table]] = {
     "algorithms": engine.algorithms,
     "shapes": engine.shapes,
     "commands": features.commands,
+    "growth": growth.growth,
     "cores": features.cores,
     "worst": worst.gaps,
     "planted": worst.planted,

@@ -7,7 +7,6 @@ only those that are missing or whose sender's policy has changed.
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from typing import Any
 import dumbbell
 from benchmarks import random_paths
 from benchmarks.common import DUMBBELL, Table, print_table
+from benchmarks.growth import cost
 from dumbbell.errors import DumbbellError
 
 SEEDS = range(1000, 1020)  # no estimator was developed on these
@@ -88,15 +88,6 @@ def accuracy(kept: str | None = None) -> Table:
     return ["scenario from", "figure", "median error", "paths within 15%", "worst"], rows
 
 
-def _cost(line: list[str]) -> tuple[float, float]:
-    """A command's CPU seconds and peak megabytes."""
-    child = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise DumbbellError(f"{' '.join(line)} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 def speed() -> Table:
     """Fitting a simulated capture, with the check and the report, beside tshark's printing."""
     rows = []
@@ -104,7 +95,7 @@ def speed() -> Table:
         for millions in (1, 2):
             folder = Path(scratch) / str(millions)
             network = ["--rate", "200Mbps", "--sender", "cubic", "--flows", "1", "--pcap", "0"]
-            _cost(
+            cost(
                 [
                     *DUMBBELL,
                     "run",
@@ -128,7 +119,7 @@ def speed() -> Table:
                     "tcp.desegment_tcp_streams:false",
                 ]
                 lines["tshark"] = ["tshark", "-n", *quick, "-r", capture, "-T", "fields", *fields]
-            rows += [[name, millions, *_cost(line)] for name, line in lines.items()]
+            rows += [[name, millions, *cost(line)] for name, line in lines.items()]
     return ["command", "million packets", "CPU s", "peak MB"], rows
 
 
