@@ -25,12 +25,12 @@ from numba.core import (
     types,
     typing,
 )
-from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 from numba.cpython.builtins import do_minmax
 from numba.extending import intrinsic, models, register_model
 
 from dumbbell.native import lowering
+from dumbbell.native.codegen import LeanLower
 from dumbbell.native.entry import Flag
 from dumbbell.native.records import layout
 
@@ -41,6 +41,7 @@ class Program:
     def __init__(self, fixed: Mapping[Flag, bool]) -> None:
         self.module = llvm_ir.Module()
         self.libraries: dict[Any, None] = {}  # Numba's own helpers, in the order of first use
+        self.descriptors: dict[tuple[Any, Any], Any] = {}  # by `Callee` and argument types
         self.fixed = fixed
         self.flags = compiler.Flags()
         self.flags.error_model = "numpy"
@@ -70,7 +71,7 @@ class Program:
                 code, typemap, result, calls, self.target.mangler, False, False, abi_tags=()
             )
             with self.target.push_code_library(self):
-                _Lower(self.target, self, descriptor, code).lower_normal_function(descriptor)
+                LeanLower(self.target, self, descriptor, code).lower_normal_function(descriptor)
         if hasattr(function, "is_rare"):
             for attribute in ("cold", "noinline"):
                 self.module.get_global(descriptor.mangled_name).attributes.add(attribute)
@@ -128,6 +129,7 @@ class Callee(types.Callable, types.Opaque):
         )
         if arguments not in self.signatures:
             descriptor = self.program.add(self.function, arguments)
+            self.program.descriptors[self, arguments] = descriptor
             self.program.target.insert_user_function(self, descriptor)
             signature = typing.signature(descriptor.restype, *arguments)
             self.signatures[arguments] = signature.replace(pysig=declared)
@@ -141,15 +143,6 @@ class Callee(types.Callable, types.Opaque):
 
 
 register_model(Callee)(models.OpaqueModel)
-
-
-class _Lower(Lower):
-    def lower_setitem(self, target: Any, *rest: Any) -> None:
-        """Say that an array's item is no record's field, so that fields stay in registers."""
-        super().lower_setitem(target, *rest)
-        for last in self.builder.block.instructions[-1:]:  # filling a slice ends in an empty block
-            if isinstance(self.typeof(target.name), types.Array) and last.opname == "store":
-                lowering.tag(self.builder, last, "array item")
 
 
 class _RemembersCalls:

@@ -119,6 +119,9 @@ def _no_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # count them as old, so that no search is due at once
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

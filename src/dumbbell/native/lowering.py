@@ -4,6 +4,7 @@ A record is passed as a bare pointer, so nothing is copied or reference-counted.
 """
 
 import ctypes
+import functools
 import itertools
 import operator
 from collections.abc import Callable
@@ -60,6 +61,7 @@ lower_cast(types.NoneType, Pointer)(lambda *_: ADDRESS(None))
 # Fields
 
 
+@functools.cache
 def _stored_type(field: Field) -> Any:
     if field.kind is Kind.REF:
         return Pointer(records.layout(field.detail))
@@ -112,6 +114,8 @@ def _load(context: Any, builder: Any, field: Field, place: Any, name: str) -> An
     model = context.data_model_manager[stored]
     data = builder.load(builder.bitcast(place, model.get_data_type().as_pointer()))
     tag(builder, data, name)
+    if stored == types.boolean:
+        data.set_metadata("range", builder.module.add_metadata([data.type(0), data.type(2)]))
     value = model.from_data(builder, data)
     if field.kind is Kind.OPTIONAL:
         return builder.select(
@@ -280,6 +284,15 @@ def _prefetch(context: Any, builder: Any, kinds: Any, values: Any) -> None:
 @_define(primitives.fence, lambda: types.none)
 def _fence(context: Any, builder: Any, kinds: Any, values: Any) -> None:
     builder.fence("seq_cst")
+
+
+@_define(primitives.choose, lambda _, a, b: types.unliteral(a))
+def _choose(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    result = types.unliteral(kinds[1])
+    wanted = types.boolean, result, result
+    chosen = builder.select(*map(functools.partial(context.cast, builder), values, kinds, wanted))
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
 
 
 @_define(primitives.float_bits, lambda value: types.int64)

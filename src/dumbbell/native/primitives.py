@@ -1,10 +1,11 @@
-"""Operations that exist only in compiled code. `lowering` gives them their meaning."""
+"""Operations for compiled code. `lowering` gives them their meaning."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from dumbbell.native.records import Record, Span
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -12,6 +13,11 @@ def rarely(function: F) -> F:
     """Mark a function as seldom called, so that its code is kept out of its callers' way."""
     vars(function)["is_rare"] = True
     return function
+
+
+def choose(condition: bool, a: T, b: T) -> T:
+    """`a if condition else b`, with no branch, for a condition that no processor can predict."""
+    return a if condition else b
 
 
 class Hook(Record):
