@@ -20,6 +20,7 @@ from dumbbell.learn.parts import MAX_WEIGHT, Function, Model
 
 LAYERS = ("estimator_0", "estimator_1", "estimator_2")
 MAX_ESTIMATE = 3.0
+Four = tuple[float, float, float, float]
 Size = Annotated[int, Field(ge=1, le=256)]
 
 
@@ -39,20 +40,34 @@ class Weights(NamedTuple):
     evaluate: Function
 
 
+def four(inputs: Floats, i: int) -> Four:
+    return inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
+
+
+def weighed(x: Four, layer: Floats, i: int, j: int) -> float:
+    """What four inputs, from number `i` on, add to unit `j`."""
+    pair = x[0] * layer[i + 1, j] + x[1] * layer[i + 2, j]
+    return float(pair + (x[2] * layer[i + 3, j] + x[3] * layer[i + 4, j]))
+
+
 def dense(layer: Floats, size: int, inputs: Floats, out: Floats, low: float, high: float) -> None:
-    """Four inputs are taken at a time, which spares three of every four loads and stores."""
+    """Sixteen inputs are taken at a time, which spares most of the loads and stores of `out`."""
     count = len(layer) - 1
     for j in range(size):
         out[j] = layer[0, j]
-    for i in range(0, count - 3, 4):
-        a, b, c, d = inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
+    for i in range(0, count - 15, 16):
+        a, b, c, d = four(inputs, i), four(inputs, i + 4), four(inputs, i + 8), four(inputs, i + 12)
         for j in range(size):
-            pair = a * layer[i + 1, j] + b * layer[i + 2, j]
-            out[j] += pair + (c * layer[i + 3, j] + d * layer[i + 4, j])
+            total = out[j] + weighed(a, layer, i, j) + weighed(b, layer, i + 4, j)
+            out[j] = total + weighed(c, layer, i + 8, j) + weighed(d, layer, i + 12, j)
+    for i in range(count & ~15, count - 3, 4):
+        a = four(inputs, i)
+        for j in range(size):
+            out[j] += weighed(a, layer, i, j)
     for i in range(count & ~3, count):
-        a = inputs[i]
+        x = inputs[i]
         for j in range(size):
-            out[j] += a * layer[i + 1, j]
+            out[j] += x * layer[i + 1, j]
     for j in range(size):
         out[j] = min(max(out[j], low), high)
 

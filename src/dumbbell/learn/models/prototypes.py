@@ -50,10 +50,11 @@ def evaluate(w: Weights, steps: Any, inputs: Floats, membership: Floats, outputs
     for i in range(len(membership)):
         membership[i] = grade(w, inputs, 0, i) * grade(w, inputs, 1, i)
     for k in range(len(outputs)):
-        total = np.float32(0.0)
-        for i in range(len(membership)):
-            total += np.float32(membership[i]) * np.float32(steps[i, k])
-        outputs[k] = total
+        outputs[k] = 0.0
+    for i in range(len(membership)):
+        weight = np.float32(membership[i])
+        for k in range(len(outputs)):
+            outputs[k] = np.float32(outputs[k]) + weight * np.float32(steps[i, k])
 
 
 class PrototypeTable(Model):

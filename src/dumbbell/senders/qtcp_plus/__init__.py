@@ -75,10 +75,10 @@ class Options(PolicySettings):
 
 class State(Record):
     ceiling: float  # on the window while it regrows after a timeout or a pause; otherwise infinite
+    undone_at: float  # when a timeout was last found to be spurious
     monitor: Monitor
     prior_window: float  # before a timeout
     timed_out: bool  # and has not yet recovered
-    undone_at: float  # when a timeout was last found to be spurious
     decision: Decision
     work: Workspace
     nudger: online.Nudger
