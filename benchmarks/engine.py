@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import dumbbell
 from benchmarks.common import FEW, MANY, THOUSAND, Run, Shape, Table, launch, simulate
 from dumbbell.runtime import catalog
 
@@ -38,17 +39,21 @@ def setup() -> Table:
     """Milliseconds for a run with next to no packets, so for its set-up and its result."""
     examples = Path(__file__).resolve().parents[1] / "examples"
     sender, queue = str(examples / "my_sender.py"), str(examples / "my_queue.py")
+    copy = str(Path(dumbbell.__file__).parent / "senders" / "qtcp_plus" / "__init__.py")
     choices: dict[str, dict[str, Any]] = {
         "NewReno on droptail": {"sender": "newreno"},
         "a plug-in sender": {"sender": catalog.resolve("sender", sender)},
         "a plug-in queue": {"sender": "newreno", "queue": catalog.resolve("queue", queue)},
         "a sender's file, loaded again for each run": {"sender": sender},
+        "`qtcp_plus`": {"sender": "qtcp_plus"},
+        "a copy of its source, as a plug-in": {"sender": catalog.resolve("sender", copy)},
     }
     instant = {"duration": "1ms", "warmup": "0s", "series": False}
     turns = [[simulate(None, 1, **instant, **c).cpu_s for c in choices.values()] for _ in range(50)]
     least = list(map(min, zip(*turns, strict=True)))
-    rows = [[name, 1e3 * s, s / least[0]] for name, s in zip(choices, least, strict=True)]
-    return ["algorithm", "ms", "ratio"], rows
+    built_in = [least[0]] * 4 + [least[4]] * 2
+    rows = [[name, 1e3 * s, s / b] for name, s, b in zip(choices, least, built_in, strict=True)]
+    return ["algorithm", "ms", "times the built-in above"], rows
 
 
 def _short_flows(count: int) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Find everything that a function's machine code depends on, without importing Numba."""
 
+import functools
 import hashlib
+import operator
 import re
 import sys
 import types
@@ -44,6 +46,25 @@ def fingerprint(roots: Iterable[Any], contents: Callable[[Any], Any] = lambda _:
     return _digest(_Walk(contents), roots)
 
 
+def current_fingerprint(roots: tuple[Any, ...]) -> str:
+    """As `fingerprint`, but worked out again only if something that it covered has changed."""
+    memo = _memo(roots)
+    if not (memo and memo["walk"].is_current()):
+        walk = _Walk(lambda _: None)
+        memo.update(digest=_digest(walk, roots), walk=walk)
+    return str(memo["digest"])
+
+
+@functools.lru_cache(maxsize=64)
+def _memo(roots: tuple[Any, ...]) -> dict[str, Any]:
+    return {}
+
+
+def mentions(functions: tuple[Any, ...], names: Iterable[str]) -> bool:
+    """Whether these functions, or any that they reach, have one of the names in their code."""
+    return not set(map(repr, names)).isdisjoint(_Walk(lambda _: None).describe(functions, []))
+
+
 def _digest(walk: "_Walk", roots: Iterable[Any]) -> str:
     digest = hashlib.sha256()
     for root in roots:
@@ -64,6 +85,19 @@ class _Walk:
         self.opens_layouts = opens_layouts
         self.seen: dict[Any, int] = {}
         self.opened: list[Any] = []  # keeps them alive, so that no other object takes their ids
+        self.watched: list[tuple[Callable[[], Iterable[Any]], list[Any]]] = []
+
+    def watch(self, read: Callable[[], Iterable[Any]]) -> list[Any]:
+        """Read objects that could be replaced later, and remember which they were."""
+        self.watched.append((read, list(read())))
+        return self.watched[-1][1]
+
+    def is_current(self) -> bool:
+        for read, before in self.watched:
+            now = list(read())
+            if len(now) != len(before) or not all(map(operator.is_, now, before)):
+                return False
+        return True
 
     def describe(self, value: Any, names: list[str]) -> Iterator[str]:
         if type(value) in (str, bytes, int, float, bool, types.NoneType):  # most are
@@ -87,6 +121,7 @@ class _Walk:
             seen[value] = len(seen)
             yield from self.describe(_parts(value), [])
             if not isinstance(value, Layout):
+                self.watch(lambda: _replaceable_parts(value))
                 names = names_in(value.__code__)
                 yield from self.describe_names(value.__globals__, names)
                 for cell in value.__closure__ or ():
@@ -95,10 +130,12 @@ class _Walk:
             yield from self.describe(_parts(value), [])
         elif isinstance(value, tuple | list):
             yield f"{getattr(value, '_fields', '')}{len(value)}"
-            for part in value:
+            for part in self.watch(lambda: value) if isinstance(value, list) else value:
                 yield from self.describe(part, names)
         elif isinstance(value, np.ndarray):
-            yield f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
+            yield from self.watch(lambda: [sys.intern(_describe_array(value))])
+        elif isinstance(value, np.dtype):
+            yield repr(value)
         elif isinstance(value, frozenset):
             yield repr(sorted(map(repr, value)))
         elif isinstance(value, type) and hasattr(value, "__members__"):
@@ -109,23 +146,36 @@ class _Walk:
             seen[id(value)] = len(seen)
             self.opened.append(value)
             yield from self.describe(inside, names)
+        elif name := getattr(value, "__name__", None):
+            yield name
         else:  # a name may also match an object that the code never uses, whose address will change
-            yield getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
+            yield from self.watch(lambda: [sys.intern(re.sub(r" at 0x\w+", "", repr(value)))])
 
     def describe_names(self, space: dict[str, Any], names: list[str]) -> Iterator[str]:
+        self.watch(lambda: map(space.get, names))
         for name in names:
             if name in space:
                 yield name
                 yield from self.describe(space[name], names)
 
 
+def _describe_array(array: Any) -> str:
+    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+
+
+def _replaceable_parts(function: Any) -> list[Any]:
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    keywords = (function.__kwdefaults__ or {}).values()
+    return [function.__code__, function.__defaults__, *keywords, *cells]
+
+
 def _parts(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Layout):
-        return value.name, list(value.fields.items()), value.item
+        return value.name, tuple(value.fields.items()), value.item
     if isinstance(value, Field):
         detail = records.layout(value.detail) if value.kind is Kind.REF else value.detail
         return value.kind.name, value.ctype, detail, value.writable
     if isinstance(value, types.CodeType):
         return value.co_code, value.co_consts, value.co_names, value.co_varnames
-    keywords = list((value.__kwdefaults__ or {}).items())
+    keywords = tuple((value.__kwdefaults__ or {}).items())
     return value.__code__, value.__defaults__, keywords, hasattr(value, "is_rare")

@@ -42,6 +42,7 @@ def whole(answer: Any) -> int:
     return int(answer) if abs(answer) < 1 << 31 and answer == int(answer) else IMPOSSIBLE
 
 
+@functools.lru_cache(maxsize=64)
 def answering(hook: Callable[..., Any], with_packet: bool) -> Callable[..., int]:
     """A hook that gives a verdict or a band, with its answer checked."""
 

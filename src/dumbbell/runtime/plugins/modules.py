@@ -1,6 +1,7 @@
 """Run a user's file, so that an edit always takes effect and its code can travel to workers."""
 
 import contextlib
+import functools
 import importlib.util
 import sys
 import types
@@ -29,12 +30,17 @@ def load_file(file: str | Path) -> dict[str, Any]:
     module = types.ModuleType(f"plugin_{path.stem}")  # a `queue.py` must not shadow Python's
     module.__file__ = str(path)
     with _briefly_importable(module, path.parent), _reporting_errors_of(file):
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        exec(_bytecode(source, path), vars(module))
         # Annotations written as strings can be looked up only while their modules are known.
         for value in vars(module).values():
             if isinstance(value, Algorithm):
                 check(value)
     return vars(module)
+
+
+@functools.lru_cache(maxsize=64)
+def _bytecode(source: bytes, path: Path) -> types.CodeType:
+    return compile(source, path, "exec", dont_inherit=True)
 
 
 def load_module(name: str) -> dict[str, Any]:
