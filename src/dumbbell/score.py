@@ -41,10 +41,14 @@ def regret_of(
 def regret(
     flows: Sequence[FlowResult], delay_weight: float = 1.0, drop_weight: float = 1.0
 ) -> float | None:
+    return mean_regret(flows, [regret_of(flow, delay_weight, drop_weight) for flow in flows])
+
+
+def mean_regret(flows: Sequence[FlowResult], regrets: Sequence[float | None]) -> float | None:
     """The network's regret: the mean over the scored flows, weighted by their active time."""
     total = time = 0.0
-    for flow in flows:
-        if (own := regret_of(flow, delay_weight, drop_weight)) is not None:
+    for flow, own in zip(flows, regrets, strict=True):
+        if own is not None:
             total += own * flow.active_s
             time += flow.active_s
     return total / time if time else None

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dumbbell.native import loader
 from dumbbell.native.entry import Entry
-from dumbbell.native.primitives import rarely
+from dumbbell.native.primitives import choose, likely, rarely, unlikely
 from dumbbell.native.records import Floats, Record, Shape, address_of, layout, new
 
 
@@ -36,7 +36,7 @@ def ordered(x, y):
 def work(s):
     s.results[0], s.results[1] = ordered(s.x, s.y)
     s.results[2] = scaled(s.x) + scaled(s.y, by=s.x) + scaled(2, 2, s.x, s.y)
-    s.results[3] = abs(s.x) ** 2
+    s.results[3] = choose(s.x < s.y, abs(s.x) ** 2, 1) + likely(s.x) + 2 * unlikely(s.y > 0)
     s.y = s.results[3]
     s.results[-1] = s.y + s.results[3]
 
@@ -60,22 +60,22 @@ def cannot_be_compiled():
     return open("file")
 
 
-def choose(s):
+def branch(s):
     if s.is_odd and s.x > 0.0:
         return cannot_be_compiled()
     return 7
 
 
 def test_what_a_fixed_flag_rules_out_is_never_compiled():
-    entries = {"choose": Entry(choose, (layout(Sample),), int)}
+    entries = {"branch": Entry(branch, (layout(Sample),), int)}
     library = loader.load("test", entries, fixed={(Sample, "is_odd"): False})
     sample = new(Sample, x=1.0)
-    assert library.function("choose")(address_of(sample)) == 7
+    assert library.function("branch")(address_of(sample)) == 7
     with pytest.raises(Exception, match="open"):
         loader.load("test", entries, fixed={(Sample, "is_odd"): True})
 
 
 def test_a_fixed_flag_is_not_taken_for_another_records():
-    entries = {"choose": Entry(choose, (layout(Sample),), int)}
+    entries = {"branch": Entry(branch, (layout(Sample),), int)}
     with pytest.raises(TypeError, match="another record's 'is_odd'"):
         loader.load("test", entries, fixed={(Other, "is_odd"): False})

@@ -131,7 +131,7 @@ def act(world, verb, frame, now):
     tcp.c.now = now
     if verb == 1:
         output.send_segment(world.stack, tcp, frame.seq, now)
-        output.note_usage(tcp, (pipe(tcp.board) + 1) * MSS > tcp.c.cwnd)
+        output.note_usage(tcp, (pipe(tcp) + 1) * MSS > tcp.c.cwnd)
     elif verb == 2:
         acks.on_ack(world.stack, tcp, frame, now)
     elif verb == 3:

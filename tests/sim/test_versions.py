@@ -1,4 +1,4 @@
-"""The event loop's basic version is used only where it does what the full one does."""
+"""A lesser version of the event loop is used only where it does what the full one does."""
 
 import pytest
 from support import network
@@ -26,15 +26,17 @@ def figures(simulation):
 
 @pytest.mark.parametrize("sender", ["newreno", "bbr", "dctcp"])
 @pytest.mark.parametrize("queue", ["droptail", "fq_codel"])
-def test_both_versions_give_the_same_result(monkeypatch, sender, queue):
+def test_all_versions_give_the_same_result(monkeypatch, sender, queue):
     link = {"queue": queue, "buffer": "30p"}
     scenario = load_scenario(network("5s", link=link, sender=sender, count=20, stop="4s"))
-    assert Simulation(scenario).is_basic
-    basic = figures(Simulation(scenario))
-    monkeypatch.setattr(Simulation, "is_basic", False)
-    assert figures(Simulation(scenario)) == basic
+    chosen = Simulation(scenario)
+    assert chosen.version == ("one drop-tail link" if queue == "droptail" else "one link")
+    expected = figures(chosen)
+    for version in ("one link", "any network"):
+        monkeypatch.setattr(Simulation, "version", version)
+        assert figures(Simulation(scenario)) == expected
 
 
 @pytest.mark.parametrize("feature", FEATURES, ids=str)
 def test_any_other_feature_takes_the_full_version(feature):
-    assert not Simulation(load_scenario(network("2s", **feature))).is_basic
+    assert Simulation(load_scenario(network("2s", **feature))).version == "any network"

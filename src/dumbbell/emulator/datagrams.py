@@ -4,6 +4,8 @@ UDP has no timing of its own, so the simulator's sender and application decide w
 leaves. A datagram is as long as a simulated one, and begins with its number.
 """
 
+import math
+
 from dumbbell.emulator import headers
 from dumbbell.emulator.applications import SCRATCH_BYTES
 from dumbbell.emulator.headers import Datagram
@@ -30,7 +32,7 @@ def transmit(world: World, track: TrackedTransfer, scratch: int, now: float) -> 
     """Send what is due. Returns how many datagrams the kernel refused."""
     stack, udp, refused = world.stack, track.socket, 0
     output.transmit(stack, udp, now)
-    connections.arm(world, udp, lifecycle.next_deadline(udp), now)
+    connections.arm(world, udp, lifecycle.next_deadline(udp, math.inf), now)
     while stack.outbox.head:
         frame = pop(stack.outbox)
         at(Label, scratch).number = frame.seq

@@ -15,16 +15,21 @@ from dumbbell.emulator.forwarder import UDP_PORTS
 from dumbbell.emulator.network import Network, route_for
 from dumbbell.emulator.traffic import Stream, Traffic
 from dumbbell.kernel.host import Peer
-from dumbbell.native.records import dtype_of
 from dumbbell.scenario import Scenario
-from dumbbell.sim.histogram import Histogram
 from dumbbell.sim.simulation import Simulation
 
 HANDSHAKE_MARGIN = 0.25  # a connection opens this long, and its handshake, before it starts
 SOCKET_MARGIN = 0.002  # more for each flow, as sockets are made one by one
 SEND_MEMORY = 32 << 20  # shared out as send buffers, so that a slow writer starves no flow
 READING_GAP = 0.001
-LEVELS = ("cwnd", "pacing_rate", "reward", "action", "migrations")
+# The columns of the series that come from the sender's own fields, and the factor for each.
+LEVELS = {
+    "cwnd": ("cwnd_bytes", 1.0),
+    "pacing_rate": ("pacing_mbps", 1e-6),
+    "reward": ("reward", 1.0),
+    "action": ("action", 1.0),
+    "migrations": ("migrations", 1.0),
+}
 
 
 def _addresses(array: Any) -> Any:
@@ -42,8 +47,6 @@ class Emulation(Simulation):
             half = flow.rtt / 2
             ways += [[*path, Delay(half)], [Delay(half, flow.ack_aggregation), *back]]
         self.bridge = Bridge(self.links, ways, self.world)
-        self._histograms = np.zeros(len(self.flows), dtype_of(Histogram))
-        self.flows["queueing"] = _addresses(self._histograms)
         self._planned = self.transfers["start"].copy()
         self._tracks = tracks = self.bridge.tracks
         rows = self.transfers["flow"]
@@ -96,9 +99,9 @@ class Emulation(Simulation):
                 self.starved_share = max(traffic.finish(), fmean(self._opened_late or [0.0]))
         self.world.now = bridge.record.now
         self.cpu_s = bridge.loop.cpu_s
-        for column, name in enumerate(LEVELS):
-            samples = self.flow_samples.reshape(-1, len(self.flows))[name]
-            samples[:, self._is_tcp] = self._levels[:, self._is_tcp, column]
+        for column, (name, factor) in enumerate(LEVELS.values()):
+            samples = self.flow_series[name].reshape(-1, len(self.flows))
+            samples[:, self._is_tcp] = factor * self._levels[:, self._is_tcp, column]
 
     def sender_state(self, flow: int) -> Any:
         if not self._is_tcp[flow]:

@@ -179,7 +179,7 @@ def step(f: Forwarder, real_now: float) -> None:
     elif f.event == FLOW_TIMER:
         on_flow_timer(f, real_now)
     else:
-        histogram.add(f.lateness, real_now - f.due)
+        histogram.add(f.pool.allocator, f.lateness, real_now - f.due)
         applications.on_deadline(f.apps, f.now)
 
 
@@ -198,7 +198,7 @@ def on_flow_timer(f: Forwarder, real_now: float) -> None:
     if udp:
         track = f.tracks[udp.id >> 1]
         track.socket = udp
-        histogram.add(f.lateness, real_now - f.due)
+        histogram.add(f.pool.allocator, f.lateness, real_now - f.due)
         f.own_drops += datagrams.transmit(world, track, f.apps.scratch, f.now)
 
 
@@ -317,7 +317,7 @@ def count_crossing(f: Forwarder, frame: Frame) -> None:
 def deliver(f: Forwarder, frame: Frame, real_now: float) -> None:
     if frame.packet.ecn == CE:
         headers.mark(datagram(frame))
-    histogram.add(f.lateness, real_now - frame.due)
+    histogram.add(f.pool.allocator, f.lateness, real_now - frame.due)
     record(f, frame, not frame.is_ack)
     handle, size = f.down.exit if frame.is_ack else f.up.exit, frame.packet.size + ETHERNET_BYTES
     if libc("send", handle, frame.owner + size_of(Parcel), size, 0) < 0:

@@ -122,7 +122,8 @@ def on_ack_delivered(
         flow.totals.rtt_count += 1
         flow.totals.scheduled_delay_sum += frame.scheduled_delay
         if world.warm:
-            histogram.add(flow.queueing, max(now - frame.stamp - flow.group.rtt, 0.0))
+            queueing = max(now - frame.stamp - flow.group.rtt, 0.0)
+            histogram.add(world.stack.pool.allocator, flow.queueing, queueing)
     if headers.flags(ip) & headers.ACK and track.is_open:
         track.acked = max(track.acked, position(track, headers.acknowledgement(ip)))
         track.is_open = track.acked < track.transfer.size

@@ -11,7 +11,7 @@ from dumbbell.envs import stepping, threads
 from dumbbell.envs.stepping import ENDED, PAUSED, STEPPED, EpisodeBatch
 from dumbbell.envs.threads import DECLINED, FAILED, Orders
 from dumbbell.native.records import address_of, new, point
-from dumbbell.sim import simulation
+from dumbbell.sim import compiling
 
 IDLE_S = 0.1  # a helper with no orders ends, so an environment need not be closed
 POLL_S = 1e-4
@@ -28,7 +28,7 @@ class LocalBatch:
     def __init__(self, clocks: NDArray[Any], first: int, interval: float) -> None:
         self.first = first
         self.table = new(EpisodeBatch, interval=interval)
-        self.table.advance.address = simulation.compiled().addresses["advance"]
+        self.table.advance.address = compiling.event_loop("any network").addresses["advance"]
         point(self.table.episodes, clocks)
         self.address = address_of(self.table)
         self._step = stepping.compiled().function("step")

@@ -17,7 +17,7 @@ from dumbbell.errors import DumbbellError
 from dumbbell.experiments import run_hash
 from dumbbell.experiments.rows import study_row
 from dumbbell.experiments.store import FORMAT, Store
-from dumbbell.experiments.workers import Failure, Workers, precompile
+from dumbbell.experiments.workers import Failure, Workers, load_algorithms, precompile
 from dumbbell.result import Result
 from dumbbell.scenario import Scenario
 
@@ -158,7 +158,7 @@ def run_one(code: str, run: SeededRun) -> tuple[bytes, Result | None, list[str]]
     if code != run_hash.code_digest():
         raise DumbbellError("this worker has another version of dumbbell; install the same one")
     scenario = run.point.scenario.model_copy(update={"seed": run.seed})
-    precompile([scenario])
+    load_algorithms([scenario])
     result = simulate(scenario, series=run.point.series or run.in_detail)
     line = json.dumps(run.point.to_row(result) | {"key": run.key}, allow_nan=False)
     return line.encode(), result if run.in_detail else None, run_hash.starts([scenario])[0]

@@ -1,5 +1,7 @@
 """Map a function over jobs: in this process, on this machine's cores, or on a Dask cluster."""
 
+import contextlib
+import importlib
 import queue
 import threading
 import time
@@ -41,17 +43,31 @@ class Failure:
 
 
 def precompile(scenarios: Iterable[Scenario]) -> None:
-    """Compile into the disk cache now, so that the workers do not all compile the same code."""
+    """Compile into the disk cache now, so that the workers do not all compile the same code.
+
+    That is every algorithm, and the version of the simulator that the first scenario needs.
+    """
+    listed = list(scenarios)
+    load_algorithms(listed)
+    from dumbbell.sim.compiling import event_loop
+    from dumbbell.sim.simulation import Simulation
+
+    for first in listed[:1]:
+        with contextlib.suppress(DumbbellError):  # its run fails in the same way, and reports it
+            event_loop(Simulation(first, series=False).version)
+
+
+def load_algorithms(scenarios: Iterable[Scenario]) -> None:
+    """Import the simulator and load these scenarios' algorithms, one thread at a time."""
     used: dict[Algorithm, Any] = {}
     for scenario in scenarios:
         used |= {flow.sender: flow.sender_options for flow in scenario.flow}
         used |= dict(flow.application for flow in scenario.flow)
         used |= {link.queue: link.queue_options for link in scenario.link}
     with _import_lock:
+        importlib.import_module("dumbbell.sim.simulation")
         from dumbbell.runtime.binding import Binding
-        from dumbbell.sim.simulation import compiled
 
-        compiled()
         for algorithm, options in used.items():
             if algorithm not in _loaded:
                 Binding(algorithm, options)
@@ -172,7 +188,7 @@ def _work(function: bytes, batch: bytes) -> tuple[list[bytes], float]:
 
 
 def _work_on_cluster(function: bytes, batch: bytes) -> tuple[list[bytes], float]:
-    precompile([])  # imports and loads the simulator, one thread at a time
+    load_algorithms([])
     return _work(function, batch)
 
 

@@ -184,7 +184,7 @@ def serve(p: Pump, real_now: float) -> None:
     stored = at(Stored, frame.owner)
     if frame.packet.ecn == CE and not frame.was_marked:
         headers.mark(at(Datagram, bytes_of(frame) + stored.ip_offset))
-    histogram.add(p.lateness, real_now - p.now)
+    histogram.add(p.pool.allocator, p.lateness, real_now - p.now)
     if write(p, frame):
         p.sent_packets += 1
         p.sent_bytes += stored.length - stored.ip_offset

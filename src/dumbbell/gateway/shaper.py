@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from dumbbell.emulator.bridge import PRIORITY
 from dumbbell.errors import DumbbellError
 from dumbbell.gateway import detour, pump
@@ -153,8 +155,8 @@ class Shaper:
             wait=link.totals.wait,
             own_drops=record.own_drops + self._overflows,
             lapses=lapses + is_stuck,
-            wait_bins=link.waits.bins.copy(),
-            lateness_bins=record.lateness.bins.copy(),
+            wait_bins=histogram.bins_of(link.waits),
+            lateness_bins=histogram.bins_of(record.lateness),
         )
 
     def _reading(self, before: Counts, after: Counts) -> Reading:
@@ -179,8 +181,9 @@ class Shaper:
 def _percentiles_ms(bins: Ints | int, highest: float) -> dict[int, float]:
     """By level, from a histogram's bins. It is empty if they are."""
     delays, found = new(Histogram, high=highest), new(Percentiles)
-    delays.bins[:] = bins
-    delays.count = int(delays.bins.sum())
+    rows = (np.zeros(histogram.BINS, np.int64) + bins).reshape(histogram.ROWS, -1)
+    delays.rows[:] = [row.ctypes.data for row in rows]
+    delays.count = int(rows.sum())
     compiled().function("summarise")(address_of(delays), address_of(found))
     rounded = (round(1e3 * value, 3) for value in found.values.tolist())
     return dict(enumerate(rounded)) if found.known else {}

@@ -1,5 +1,6 @@
 """Numba's translation of one typed function into LLVM's text, with shortcuts for `frontend`."""
 
+import itertools
 import operator
 from typing import Any
 
@@ -21,7 +22,7 @@ class LeanLower(Lower):
         steps = self.function.entry_basic_block.instructions
         steps[1:] = [
             step
-            for before, step in zip(steps, steps[1:], strict=False)
+            for before, step in itertools.pairwise(steps)
             if not (before.opname == "alloca" and step.opname == "store")
         ]
 
@@ -33,7 +34,7 @@ class LeanLower(Lower):
             self.lower_inst(step)
 
     def lower_binop(self, result: Any, expression: Any, operation: Any) -> Any:
-        """Numba first looks three times for a version for constants. Of numbers, only `**` has one."""
+        """Numba first seeks a version for constants, but among numbers only `**` has one."""
         names = expression.lhs.name, expression.rhs.name
         is_plain = all(isinstance(self.typeof(name), _NUMBERS) for name in names)
         if operation in (operator.pow, operator.ipow) or not is_plain:
@@ -42,6 +43,14 @@ class LeanLower(Lower):
         values = list(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
         value = self.context.get_function(operation, signature)(self.builder, values)
         return self.context.cast(self.builder, value, signature.return_type, result)
+
+    def lower_getitem(self, result: Any, expression: Any, array: Any, *rest: Any) -> Any:
+        """Say that no store changes a read-only array, so that loops over it need no checks."""
+        value = super().lower_getitem(result, expression, array, *rest)
+        kind = self.typeof(array.name)
+        if isinstance(kind, types.Array) and isinstance(value, ir.LoadInstr):
+            lowering.tag(self.builder, value, "array item" if kind.mutable else "read-only item")
+        return value
 
     def lower_setitem(self, target: Any, *rest: Any) -> None:
         """Say that an array's item is no record's field, so that fields stay in registers."""

@@ -27,14 +27,21 @@ _NO_WRAP = re.compile(r"(= (?:add|sub|mul|shl)(?: nuw)?) nsw")
 
 
 def compile_entries(
-    entries: Mapping[str, Entry], *, checked: bool, fixed: Mapping[Flag, bool] | None = None
+    entries: Mapping[str, Entry],
+    *,
+    checked: bool,
+    fixed: Mapping[Flag, bool] | None = None,
+    linked: Mapping[str, Entry] | None = None,
 ) -> ObjectFile:
-    """Each entry becomes a symbol of its name, with Numba's own calling convention."""
+    """Each entry becomes a symbol of its name, with Numba's own calling convention.
+
+    `linked` are the entries of another object file. They are called, and not compiled again.
+    """
     if checked:  # it may call its author's own Numba functions, which keep what is compiled here
         module, portable = _lower(entries, _flags(checked))
     else:
         with _unoptimised():
-            module, portable = _lower_ours(entries, fixed or {}), True
+            module, portable = _lower_ours(entries, fixed or {}, linked or {}), True
     _optimise(module)
     outside = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
     if any(name.startswith("PySys_") for name in outside):  # Numba's print writes through these
@@ -78,16 +85,23 @@ def _lower(entries: Mapping[str, Entry], flags: dict[str, Any]) -> tuple[Any, bo
     return _link(*parts), portable
 
 
-def _lower_ours(entries: Mapping[str, Entry], fixed: Mapping[Flag, bool]) -> Any:
+def _lower_ours(
+    entries: Mapping[str, Entry], fixed: Mapping[Flag, bool], linked: Mapping[str, Entry]
+) -> Any:
     """As `_lower`, in a fraction of its time, for code that keeps to what `frontend` takes."""
     program = frontend.Program(fixed)
     twins = _Twins(program.make_callable, frontend.BUILTINS)
+    for name, entry in linked.items():
+        arguments = tuple(map(_numba_type, entry.arguments))
+        program.declare(
+            twins.copy(entry.function), f"entry.{name}", arguments, _numba_type(entry.result)
+        )
     names = {}
     for name, entry in entries.items():
         twins.add_shared(entry)
         arguments = tuple(map(_numba_type, entry.arguments))
         function = twins.copy(entry.function)
-        names[name] = program.add(function, arguments, _SCALARS[entry.result]).mangled_name
+        names[name] = program.add_entry(function, arguments, _numba_type(entry.result)).mangled_name
     module = _parse(str(program.module))
     machine = target_machine()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -170,7 +184,8 @@ class _Twins:
         if self.unwraps_numba:
             value = getattr(value, "py_func", value)
         if not sources.is_source(value):
-            return value
+            is_function = isinstance(value, types.FunctionType)
+            return lowering.INTRINSICS.get(value, value) if is_function else value
         if isinstance(value, types.ModuleType):
             key = (value, *names)
             if key not in copies:
@@ -200,6 +215,6 @@ def _optimise(module: Any) -> None:
         if not function.is_declaration and b"noinline" not in b" ".join(function.attributes):
             function.add_function_attribute("alwaysinline")
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-    tuning.loop_vectorization = True
+    tuning.loop_vectorization = tuning.slp_vectorization = True
     builder = llvm.create_pass_builder(target_machine(), tuning)
     builder.getModulePassManager().run(module, builder)

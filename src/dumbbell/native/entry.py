@@ -5,15 +5,26 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from dumbbell.native.records import RecordType, layout
+
 Flag = tuple[type, str]  # a record class and one of its `bool` fields
 
 
 class Entry(NamedTuple):
-    """A function to call from outside. An argument is a `Layout`, `float` or `int`."""
+    """A function to call from outside. An argument or result is a `Layout`, `float` or `int`."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    result: type[int] | None = None
+    result: Any = None
+
+
+def entry_for(function: Callable[..., Any]) -> Entry:
+    """The entry that a function's annotations describe."""
+    *arguments, result = (
+        layout(hint) if isinstance(hint, RecordType) else hint
+        for hint in function.__annotations__.values()
+    )
+    return Entry(function, tuple(arguments), result)
 
 
 class ObjectFile(NamedTuple):

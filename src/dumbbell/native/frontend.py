@@ -9,13 +9,16 @@ functions or `with` blocks, so the passes for those are left out.
 import inspect
 import operator
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import ir as llvm_ir
 from numba.core import (
     analysis,
+    bytecode,
     compiler,
     funcdesc,
+    interpreter,
     ir,
     ir_utils,
     rewrites,
@@ -42,6 +45,7 @@ class Program:
         self.module = llvm_ir.Module()
         self.libraries: dict[Any, None] = {}  # Numba's own helpers, in the order of first use
         self.descriptors: dict[tuple[Any, Any], Any] = {}  # by `Callee` and argument types
+        self.declared: dict[Any, tuple[Any, ...]] = {}  # the argument types of linked functions
         self.fixed = fixed
         self.flags = compiler.Flags()
         self.flags.error_model = "numpy"
@@ -54,10 +58,32 @@ class Program:
         function._numba_type_ = Callee(self, function)
         return function
 
-    def add(self, function: Any, arguments: tuple[Any, ...], result: Any = None) -> Any:
-        """Compile a function for these types, and return Numba's descriptor of it."""
+    def declare(self, function: Any, symbol: str, arguments: tuple[Any, ...], result: Any) -> None:
+        """Call this function by a symbol that another object file defines."""
+        kind = self.target.call_conv.get_function_type(result, arguments)
+        llvm_ir.Function(self.module, kind, symbol).attributes.add("cold")
+        self.declared[function] = arguments
+        self.descriptors[function._numba_type_, arguments] = SimpleNamespace(
+            mangled_name=symbol, argtypes=arguments, restype=result
+        )
+
+    def add_entry(self, function: Any, arguments: tuple[Any, ...], result: Any) -> Any:
+        """A function that is kept out of line serves as its own entry. Any other gets a copy."""
+        add = self.descriptor if hasattr(function, "is_rare") else self._compile
+        return add(function, arguments, result)
+
+    def descriptor(self, function: Any, arguments: tuple[Any, ...], result: Any = None) -> Any:
+        """Numba's descriptor of a function for these types, which is compiled at its first use."""
+        key = function._numba_type_, arguments
+        if key not in self.descriptors:
+            self.descriptors[key] = self._compile(function, arguments, result)
+            self.target.insert_user_function(key[0], self.descriptors[key])
+        return self.descriptors[key]
+
+    def _compile(self, function: Any, arguments: tuple[Any, ...], result: Any) -> Any:
         with targetconfig.ConfigStack().enter(self.flags.copy()):
-            code = compiler.run_frontend(function)
+            identity = bytecode.FunctionIdentity.from_function(function)
+            code = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
             reads = list(self._fix_flags(code))
             self._simplify(code, arguments)
             typemap, result, calls, _ = typed_passes.type_inference_stage(
@@ -127,10 +153,9 @@ class Callee(types.Callable, types.Opaque):
             lambda _index, _parameter, default: types.Omitted(default),
             lambda _index, _parameter, rest: types.StarArgTuple(rest),
         )
+        arguments = self.program.declared.get(self.function, arguments)
         if arguments not in self.signatures:
-            descriptor = self.program.add(self.function, arguments)
-            self.program.descriptors[self, arguments] = descriptor
-            self.program.target.insert_user_function(self, descriptor)
+            descriptor = self.program.descriptor(self.function, arguments)
             signature = typing.signature(descriptor.restype, *arguments)
             self.signatures[arguments] = signature.replace(pysig=declared)
         return self.signatures[arguments]
@@ -177,4 +202,14 @@ def _extreme(is_better: Any) -> Any:
     return intrinsic(choose)
 
 
-BUILTINS = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
+@intrinsic
+def _whole(_context: Any, number: Any) -> Any:
+    """`int`, for which Numba would likewise compile a function for each type."""
+
+    def emit(target: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return target.cast(builder, values[0], number, types.int64)
+
+    return types.int64(number), emit
+
+
+BUILTINS = {"int": _whole, "min": _extreme(operator.lt), "max": _extreme(operator.gt)}

@@ -6,6 +6,7 @@ longer than most runs. This cache's key covers every function and constant that 
 Anyone who can write to the cache can make its user run any code, so it is used only if private.
 """
 
+import atexit
 import contextlib
 import ctypes
 import functools
@@ -15,13 +16,14 @@ import logging
 import os
 import pickle
 import stat
+import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -32,6 +34,7 @@ from dumbbell.native.entry import Entry, Flag, ObjectFile, processor, target_mac
 
 log = logging.getLogger(__name__)
 _loaded: dict[str, "Library"] = {}
+_compiling: dict[str, subprocess.Popen[bytes]] = {}  # by `compile_elsewhere`
 _lock = threading.RLock()
 _DIGEST_BYTES = 32
 _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
@@ -40,14 +43,18 @@ _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 class Library:
     """Compiled functions, loaded into this process and found by name."""
 
-    def __init__(self, entries: Mapping[str, Entry], built: ObjectFile) -> None:
+    def __init__(
+        self, entries: Mapping[str, Entry], built: ObjectFile, linked: "Library | None" = None
+    ) -> None:
         if built.needs_numba:
             from dumbbell.native import compiler
 
             compiler.load_runtime()
         self._entries = entries
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(built.code))
+        self._code = built.code
+        for library in filter(None, (self, linked)):
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(library._code))
         self._engine.finalize_object()
         self.addresses = {n: int(self._engine.get_function_address(f"entry.{n}")) for n in entries}
 
@@ -64,6 +71,13 @@ class Library:
             return int(words[0])
 
         return call
+
+
+class Linked(NamedTuple):
+    """Another library, whose entries are called and not compiled again."""
+
+    entries: Mapping[str, Entry]
+    load: Callable[[], Library]
 
 
 def prototype(entry: Entry) -> Any:
@@ -88,6 +102,7 @@ def load(
     *,
     checked: bool = False,
     fixed: Mapping[Flag, bool] | None = None,
+    linked: Linked | None = None,
 ) -> Library:
     """Machine code for the entries.
 
@@ -95,20 +110,68 @@ def load(
     to all code. `fixed` gives flags that will have one value in every record, so that the code for
     the other value is left out.
     """
-    key = key_of(entries, checked, list((fixed or {}).items()))
+    outside = linked.entries if linked else {}
+    key = _key_to_load(entries, checked, *(fixed or {}).items(), *outside.items())
 
     def build() -> tuple[bytes, bool]:
         with _no_garbage_collection():
             from dumbbell.native import compiler
 
-            built = compiler.compile_entries(entries, checked=checked, fixed=fixed)
+            built = compiler.compile_entries(entries, checked=checked, fixed=fixed, linked=outside)
         return bytes([built.needs_numba]) + built.code, built.portable
 
     with _lock:
         if key not in _loaded:
+            if key in _compiling:
+                _compiling[key].wait()
             body = cached(title, key, build)
-            _loaded[key] = Library(entries, ObjectFile(body[1:], bool(body[0])))
+            built = ObjectFile(body[1:], bool(body[0]))
+            _loaded[key] = Library(entries, built, linked.load() if linked else None)
         return _loaded[key]
+
+
+def compile_elsewhere(loads: Callable[[], Library], entries: Mapping[str, Entry]) -> bool:
+    """Let another process call `loads`, which must `load` these entries, into the disk cache.
+
+    Returns False if there is no need, or nothing to gain. Should that process fail, `load`
+    compiles the entries itself.
+    """
+    key = _key_to_load(entries, False)
+    with _lock:
+        if key not in _compiling:
+            if _read(_path_of(key)) is not None or _cores() < 2 or not _prepare(cache_folder()):
+                return False
+            _compiling[key] = _start(loads)
+    return True
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start(function: Callable[[], object]) -> subprocess.Popen[bytes]:
+    """Call one of this package's functions in a new process, which ends no later than this one."""
+    name, package_folder = function.__name__, str(Path(__file__).parents[2])
+    script = f"import os; from {function.__module__} import {name}; {name}(); os._exit(0)"
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_folder]))
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", script],  # with -P, nothing is imported from this folder
+        env=os.environ | {"PYTHONPATH": path},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    atexit.register(process.wait)
+    atexit.register(process.kill)  # this one runs first
+    return process
+
+
+def _key_to_load(entries: Mapping[str, Entry], *more: Any) -> str:
+    return sources.current_fingerprint(_roots(entries, *more))
+
+
+def _path_of(key: str) -> Path:
+    return cache_folder() / f"{key[:40]}.o"
 
 
 @contextlib.contextmanager
@@ -128,13 +191,17 @@ def _no_garbage_collection() -> Iterator[None]:
 
 def key_of(entries: Mapping[str, Entry], *more: Any) -> str:
     """A digest of all that the entries' code depends on, and of `more`."""
-    roots = [(name, *entry) for name, entry in entries.items()]
-    return sources.fingerprint([_toolchain(), *more, os.environ.get("NUMBA_BOUNDSCHECK"), *roots])
+    return sources.fingerprint(_roots(entries, *more))
+
+
+def _roots(entries: Mapping[str, Entry], *more: Any) -> tuple[Any, ...]:
+    named = [(name, *entry) for name, entry in entries.items()]
+    return _toolchain(), *more, os.environ.get("NUMBA_BOUNDSCHECK"), *named
 
 
 def cached(title: str | None, key: str, build: Callable[[], tuple[bytes, bool]]) -> bytes:
     """What `build` gave for this key before, or gives now. It also says whether to keep that."""
-    path = cache_folder() / f"{key[:40]}.o"
+    path = _path_of(key)
     if (body := _read(path)) is not None:
         return body
     is_cacheable = _prepare(path.parent)

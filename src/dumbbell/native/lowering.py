@@ -21,7 +21,6 @@ from numba.extending import intrinsic, models, overload, register_model, typeof_
 from dumbbell.native import primitives, records
 from dumbbell.native.records import Field, Kind, Layout
 
-CACHE_LINE = 64
 WORD = ir.IntType(64)
 ADDRESS = ir.IntType(8).as_pointer()
 _serials: dict[Layout, int] = {}
@@ -86,9 +85,13 @@ def _value_type(field: Field) -> Any:
 
 def tag(builder: Any, access: Any, name: str) -> None:
     """Tell LLVM that differently named fields never overlap, so it may keep them in registers."""
-    module = builder.module
+    access.set_metadata("tbaa", _tag_node(builder.module, name))
+
+
+@functools.lru_cache(maxsize=1024)
+def _tag_node(module: Any, name: str) -> Any:
     node = module.add_metadata([name, module.add_metadata(["records"]), WORD(0)])
-    access.set_metadata("tbaa", module.add_metadata([node, node, WORD(0)]))
+    return module.add_metadata([node, node, WORD(0)])
 
 
 def _load(context: Any, builder: Any, field: Field, place: Any, name: str) -> Any:
@@ -276,7 +279,7 @@ def _prefetch(context: Any, builder: Any, kinds: Any, values: Any) -> None:
     whole = isinstance(kinds[0], Pointer)
     start = values[0] if whole else builder.inttoptr(values[0], ADDRESS)
     last = kinds[0].plan.size - 1 if whole else 0
-    for offset in sorted({*range(0, last, CACHE_LINE), last}):  # it may start within a line
+    for offset in sorted({*range(0, last, records.LINE), last}):  # it may start within a line
         place = builder.gep(start, [WORD(offset)])
         builder.call(function, [place, small(1), small(3), small(1)])
 
@@ -295,6 +298,17 @@ def _choose(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     return chosen
 
 
+def _expect(usual: bool, context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    truth = context.is_true(builder, kinds[0], values[0])
+    kind = ir.FunctionType(truth.type, [truth.type] * 2)
+    expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+    return builder.call(expect, [truth, truth.type(usual)])
+
+
+_define(primitives.likely, lambda condition: types.boolean)(functools.partial(_expect, True))
+_define(primitives.unlikely, lambda condition: types.boolean)(functools.partial(_expect, False))
+
+
 @_define(primitives.float_bits, lambda value: types.int64)
 def _float_bits(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     return builder.bitcast(values[0], WORD)
@@ -306,7 +320,7 @@ def _bits_float(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
 
 
 @intrinsic
-def _invoke(_context: Any, hook: Pointer, arguments: Any) -> Any:
+def _invoke(_context: Any, hook: Pointer, *arguments: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kinds = tuple(signature.args[1])
         callee = context.call_conv.get_function_type(types.int64, kinds)
@@ -325,11 +339,11 @@ def _invoke(_context: Any, hook: Pointer, arguments: Any) -> Any:
             context.call_conv.return_user_exc(builder, RuntimeError, ("a hook failed",))
         return builder.load(result)
 
-    return types.int64(hook, arguments), emit
+    return types.int64(hook, types.StarArgTuple(list(map(types.unliteral, arguments)))), emit
 
 
 @intrinsic(prefer_literal=True)
-def _libc(_context: Any, name: Any, arguments: Any) -> Any:
+def _libc(_context: Any, name: Any, *arguments: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         words = [
             builder.ptrtoint(value, WORD) if isinstance(kind, Pointer) else value
@@ -339,17 +353,12 @@ def _libc(_context: Any, name: Any, arguments: Any) -> Any:
         callee = cgutils.get_or_insert_function(builder.module, kind, name.literal_value)
         return builder.call(callee, words)
 
-    return (types.int64(name, arguments), emit) if isinstance(name, types.StringLiteral) else None
+    signature = types.int64(name, types.StarArgTuple(list(map(types.unliteral, arguments))))
+    return (signature, emit) if isinstance(name, types.StringLiteral) else None
 
 
-@overload(primitives.invoke)
-def _(hook, *arguments):  # type: ignore[no-untyped-def]
-    return lambda hook, *arguments: _invoke(hook, arguments)
-
-
-@overload(primitives.libc, prefer_literal=True)
-def _(name, *arguments):  # type: ignore[no-untyped-def]
-    return lambda name, *arguments: _libc(name, arguments)
+# These take any number of arguments. The compiler puts them in the place of the primitives.
+INTRINSICS = {primitives.invoke: _invoke, primitives.libc: _libc}
 
 
 def _compare_choices(function: Any, symbol: str) -> None:

@@ -20,6 +20,15 @@ def choose(condition: bool, a: T, b: T) -> T:
     return a if condition else b
 
 
+def unlikely(condition: Any) -> bool:
+    """As in Linux: the condition's truth, and a hint to keep its branch off the usual path."""
+    return bool(condition)
+
+
+def likely(condition: Any) -> bool:
+    return bool(condition)
+
+
 class Hook(Record):
     """A compiled function held by address, so that caller and callee are cached apart."""
 

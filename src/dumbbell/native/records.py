@@ -28,6 +28,8 @@ Ref: TypeAlias = Annotated[T, "ref"]
 """A pointer to a record, false when null. Python sees the address; `at` follows it."""
 
 NULL: Any = None
+LINE = 64  # bytes in a cache line
+TABLE_BYTES = 4 * LINE
 
 _lock = threading.RLock()
 _SCALARS: dict[Any, Any] = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_bool}
@@ -167,7 +169,7 @@ def options_layout(options: Any) -> Layout:
 def pack(options: Any, plan: Layout | None = None) -> Any:
     """Options, or a named tuple among their shared values, as a record for compiled code."""
     plan = plan or options_layout(options)
-    record = plan.struct()
+    record = plan.struct.from_buffer(aligned_zeros(plan.size))
     for name, field in plan.fields.items():
         value = getattr(options, name)
         if field.kind is Kind.ARRAY:
@@ -236,6 +238,13 @@ def dtype_of(cls: Any) -> np.dtype[Any]:
         )
 
     return _dtype_of_layout(plan)
+
+
+def aligned_zeros(size: int) -> NDArray[np.uint8]:
+    """Bytes that begin a cache line."""
+    memory = np.zeros(size + LINE, np.uint8)
+    start = -memory.ctypes.data % LINE
+    return memory[start : start + size]
 
 
 def point(span: Span[Any], array: NDArray[Any]) -> None:
@@ -334,12 +343,19 @@ def _layout(cls: Any, lengths: Lengths) -> Layout:
 
 @functools.cache
 def _assemble(name: str, fields: tuple[tuple[str, Field], ...]) -> Layout:
-    return Layout(name, dict(fields), _struct(name, dict(fields)), None, False)
+    """Options. Their large tables begin cache lines, where vector instructions are quickest."""
+    return Layout(name, dict(fields), _struct(name, dict(fields), LINE), None, False)
 
 
-def _struct(title: str, fields: dict[str, Field]) -> Any:
+def _struct(title: str, fields: dict[str, Field], table_alignment: int = 1) -> Any:
     members: dict[str, Any] = {"__slots__": (), "_fields_": []}
+    end = 0
     for name, field in fields.items():
+        size = ctypes.sizeof(field.ctype)
+        if size >= TABLE_BYTES and (gap := -end % table_alignment):
+            members["_fields_"].append((f"_before_{name}", ctypes.c_char * gap))
+            end += gap
+        end += -end % ctypes.alignment(field.ctype) + size
         if field.kind is Kind.ARRAY:
             members[name] = _array_property(name, *field.detail)
         members["_fields_"].append((f"_{name}" if name in members else name, field.ctype))

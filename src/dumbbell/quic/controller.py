@@ -94,7 +94,7 @@ class Controller(QuicCongestionControl):
             idle_rtos = (c.now - tcp.first_sent_at) // tcp.estimator.rto
             self._drive("restart", idle_rtos, self._initial_window)
         segment = self._segments[id(packet)] = new(Segment, sent_at=c.now, order=tcp.board.nxt)
-        rate.on_send(tcp, segment, c.now)
+        rate.on_send(tcp, segment, tcp.board.flight, c.now)
         self._forget_losses(min(tcp.board.lost, 1))  # this packet stands for a retransmission
         tcp.board.nxt += 1
         tcp.board.flight += 1
@@ -196,7 +196,7 @@ class Controller(QuicCongestionControl):
         if self._unused_offer:
             self._unused_offer = False
             self._forget_losses(self._socket.board.lost)
-            rate.on_app_limited(self._socket)
+            rate.on_app_limited(self._socket, self._socket.board.flight)
 
     def _forget_losses(self, count: int) -> None:
         """As in TCP, lost data is outstanding, and the flow is not idle, until it is sent again."""

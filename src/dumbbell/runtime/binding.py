@@ -7,7 +7,7 @@ from dumbbell.errors import AlgorithmError
 from dumbbell.interface import application, queue, sender
 from dumbbell.interface.algorithm import Algorithm
 from dumbbell.interface.options import Settings
-from dumbbell.native import loader
+from dumbbell.native import loader, sources
 from dumbbell.native.entry import Entry
 from dumbbell.native.primitives import Hook, libc, rarely
 from dumbbell.native.records import (
@@ -82,6 +82,13 @@ class Binding:
         for name, address in addresses.items():
             getattr(self.hooks, name).address = address
 
+    def may_read(self, fields: tuple[str, ...]) -> bool:
+        """False only if it is certain that no hook reads any of these fields of a record."""
+        plan = self.options_layout
+        if self.runs_python or _is_users(self.algorithm, plan):
+            return True
+        return _mentions((*hooks_of(self.algorithm).values(), *functions_in(plan)), fields)
+
     def failure(self) -> str | None:
         """What this algorithm did to stop its host, if it did."""
         title = title_of(self.algorithm)
@@ -130,6 +137,9 @@ def _is_users(algorithm: Algorithm, options: Layout) -> bool:
 
 def _is_ours(part: Any) -> bool:
     return (part.__module__ or "").startswith("dumbbell.")
+
+
+_mentions = functools.lru_cache(maxsize=256)(sources.mentions)
 
 
 def _with_shared(algorithm: Algorithm, options: Settings) -> Settings:

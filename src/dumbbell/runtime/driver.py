@@ -8,7 +8,7 @@ import math
 
 from dumbbell.interface import CWR, LOSS, OPEN, RECOVERY, Ack, Connection
 from dumbbell.interface.sender import is_sane
-from dumbbell.native.primitives import Hook, invoke
+from dumbbell.native.primitives import Hook, choose, invoke
 from dumbbell.native.records import Record, Ref
 from dumbbell.runtime.binding import HookTable, blame, reset_state
 
@@ -60,16 +60,16 @@ def note_rtt(d: Driver, ack: Ack, rtt: float) -> None:
 
 def note_round(d: Driver, ack: Ack) -> None:
     """A round ends when a segment that was sent during it is acknowledged."""
-    ended, delivered = ack.prior_delivered >= d.round_delivered, d.c.delivered
-    d.round_delivered = delivered if ended else d.round_delivered
+    ended = ack.prior_delivered >= d.round_delivered
+    d.round_delivered = choose(ended, d.c.delivered, d.round_delivered)
     ack.round_start |= ended
 
 
 def on_ack(d: Driver, ack: Ack) -> None:
     """In slow start a window counts as full once half is in use, as in tcp_is_cwnd_limited."""
     c = d.c
-    half_used = c.cwnd < c.ssthresh and c.cwnd < 2.0 * float(d.max_outstanding) * c.mss
-    c.cwnd_limited = d.was_limited or half_used
+    half_used = (c.cwnd < c.ssthresh) & (c.cwnd < 2.0 * float(d.max_outstanding) * c.mss)
+    c.cwnd_limited = d.was_limited | half_used
     call(d, d.hooks.on_ack, ack)
 
 

@@ -4,14 +4,16 @@ import math
 
 from dumbbell.native.allocator import allocate, double
 from dumbbell.native.primitives import rarely, size_of
-from dumbbell.native.records import NULL, at
+from dumbbell.native.records import at
 from dumbbell.sim import event_queue, fair_share, histogram, measure
-from dumbbell.sim.histogram import Histogram
 from dumbbell.sim.tcp import lifecycle
 from dumbbell.sim.tcp.state import FlowGroup, Socket
 from dumbbell.sim.world import World
 
 NEXT_TRANSFER = 0  # its slot among the timers
+FIRST_STEP = 0.01  # of the horizon, in seconds
+PACKETS_PER_SOCKET = 3  # between two moves of the horizon: fewer than in most round trips
+MIN_PACKETS = 128
 
 
 def take_socket(world: World, group: FlowGroup) -> Socket:
@@ -56,12 +58,6 @@ def open_next(world: World, now: float) -> Socket:
     tcp.flow = flow
     tcp.transfer = transfer
     flow.socket = tcp
-    if not flow.queueing:
-        flow.queueing = world.spare_histogram
-        if flow.queueing:
-            world.spare_histogram = flow.queueing.next
-        else:
-            flow.queueing = at(Histogram, allocate(world.histograms, size_of(Histogram)))
     lifecycle.connect(tcp, handshake_rtt(world, flow.group, now), now)
     update_claim(world, tcp, 1, now)
     world.started += 1
@@ -99,11 +95,27 @@ def close(world: World, tcp: Socket, now: float) -> None:
     tcp.group.spare = tcp
     flow.unfinished -= 1
     if not flow.unfinished:
-        measure.summarise_flow(flow)
-        histogram.reset(flow.queueing)
-        flow.queueing.next = world.spare_histogram
-        world.spare_histogram = flow.queueing
-        flow.queueing = NULL
+        measure.summarise_flow(world, flow)
+        histogram.reset(world.stack.pool.allocator, flow.queueing)
+
+
+@rarely
+def look_ahead(world: World) -> None:
+    """Move the horizon on, and arm the retransmission timers that are now within it.
+
+    This visits every socket, so the step adapts to keep that a small share of the work.
+    """
+    horizon, now = world.horizon, world.horizon.time
+    arrivals = 0
+    for index in range(world.ports.length):
+        arrivals += world.ports[index].link.totals.arrivals
+    is_short = arrivals - horizon.arrivals < PACKETS_PER_SOCKET * world.timer_slots + MIN_PACKETS
+    horizon.step *= 1.25 if is_short else 0.8
+    horizon.time, horizon.arrivals = now + horizon.step, arrivals
+    for slot in range(1 + world.ports.length, world.timer_slots):
+        tcp = world.sockets[slot]
+        if tcp.retransmit_at <= horizon.time and tcp.id >= 0:
+            arm(world, tcp, tcp.retransmit_at, now)
 
 
 def arm(world: World, tcp: Socket, deadline: float, now: float) -> None:

@@ -11,7 +11,8 @@ packet and one an ACK. `state.receiver_time` gives the true time of whatever a r
 import math
 
 from dumbbell.interface import uniform
-from dumbbell.native.records import at
+from dumbbell.native.primitives import likely, unlikely
+from dumbbell.native.records import address_of, at
 from dumbbell.sim import (
     applications,
     connections,
@@ -20,6 +21,7 @@ from dumbbell.sim import (
     link,
     measure,
     prefetching,
+    traffic,
 )
 from dumbbell.sim.capture import capture
 from dumbbell.sim.packets import Frame, pop, push, recycle, take
@@ -28,15 +30,14 @@ from dumbbell.sim.tcp.state import FlowGroup, Socket, count_discard
 from dumbbell.sim.world import World
 
 CAPTURE_MARGIN = 2  # the most that one event captures
-DENSE_HISTOGRAMS = 3000  # up to this many, at 14 kB each, speed matters more than untouched pages
 
 
 def begin(world: World) -> None:
     pool, links = world.stack.pool, world.ports.length
     world.timer_slots = 1 + links
     world.ack_wake = math.inf
-    world.histograms.sparse = world.flows.length > DENSE_HISTOGRAMS
-    event_queue.reserve(pool.allocator, world.traffic, links + world.delay_lines.length)
+    world.horizon.step = connections.FIRST_STEP
+    traffic.reserve(world)
     event_queue.reserve(pool.allocator, world.timers, world.timer_slots)
     for index in range(links):
         link.start(pool, world.ports[index].link)
@@ -51,47 +52,46 @@ def advance(world: World, until: float, budget: int) -> int:
     It stops early after about `budget` events, or when the capture needs emptying.
     """
     while True:
-        pause = measure.next_time(world)
-        budget = run_events(world, min(pause, until), budget)
+        reading, horizon = measure.next_time(world), world.horizon
+        budget = run_events(world, min(reading, horizon.time, until), budget)
         if budget <= 0:
             return 0
-        if pause > until:
+        if horizon.time < min(reading, until):
+            connections.look_ahead(world)
+        elif reading <= until:
+            measure.observe(world, reading)
+        else:
             world.now = max(world.now, until)
             return 1
-        measure.observe(world, pause)
         budget -= world.flows.length
 
 
 def run_events(world: World, until: float, budget: int) -> int:
     """Returns what is left of the budget."""
     stack = world.stack
-    while budget > 0:
-        packet_time = event_queue.next_time(world.traffic)
+    while likely(budget > 0):
+        packet_time = traffic.next_time(world)
         timer_time = min(event_queue.next_time(world.timers), world.ack_wake)
-        if min(packet_time, timer_time) > until:
+        if unlikely(min(packet_time, timer_time) > until):
             break
         if world.is_capturing and world.captured + CAPTURE_MARGIN > world.capture.length:
             return 0
         budget -= 1
-        tcp = on_packet(world) if packet_time <= timer_time else on_timer(world, timer_time)
+        is_packet = packet_time <= timer_time
+        tcp = on_packet(world) if is_packet else on_timer(world, timer_time)
         now = world.now
         if tcp:
-            if lifecycle.is_finished(tcp):
+            if unlikely(lifecycle.is_finished(tcp)):
                 connections.close(world, tcp, now)
             else:
                 output.transmit(stack, tcp, now)
-                connections.arm(world, tcp, lifecycle.next_deadline(tcp), now)
-            if packet_time > timer_time and prefetching.is_worthwhile(stack.pool):
+                connections.arm(world, tcp, lifecycle.next_deadline(tcp, world.horizon.time), now)
+            if not is_packet and prefetching.is_worthwhile(stack.pool):
                 prepare_timer(world)
         while stack.outbox.head:
             enter_link(world, pop(stack.outbox), now)
             budget -= 1
     return budget
-
-
-def link_index(world: World, index: int) -> int:
-    """The same index. The compiler can see that it is constant where there is only one link."""
-    return 0 if world.has_one_link else index
 
 
 def on_packet(world: World) -> Socket:
@@ -101,23 +101,23 @@ def on_packet(world: World) -> Socket:
     processor can begin this event before it has finished ordering the last one.
     """
     stack = world.stack
-    slot = event_queue.next_slot(world.traffic)
     large = prefetching.is_worthwhile(stack.pool)
-    if slot < world.ports.length:
-        slot = link_index(world, slot)
-        world.now = now = world.ports[slot].link.due
-        frame = leave_link(world, slot, now)
+    if traffic.link_is_next(world):
+        index = traffic.next_link(world)
+        world.now = now = world.ports[index].link.due
+        frame = leave_link(world, index, now)
         if large:
-            prefetching.prepare_segment(world.ports[slot].link.bands[0].head)
-        if not frame:
+            prefetching.prepare_segment(world.ports[index].link.bands[0].head)
+        if unlikely(not frame):
             return at(Socket, 0)
     else:
-        line = world.delay_lines[slot - world.ports.length].line
+        index = traffic.next_line(world)
+        line = world.delay_lines[index].line
         frame = pop(line)
         world.now = now = frame.due
-        event_queue.schedule(world.traffic, slot, line.head.due if line.head else math.inf)
+        traffic.schedule_line(world, index, line.head.due if line.head else math.inf)
         if large:
-            prefetching.prepare_ack(line.head)
+            prefetching.prepare_ack(stack.pool, line.head)
 
     tcp = at(Socket, frame.owner)
     group = tcp.group
@@ -126,7 +126,7 @@ def on_packet(world: World) -> Socket:
         fair_share.count_unresponsive(world.fluid, path[frame.hop - 1], frame.packet.size)
     if (group.has_ack_path or not world.has_one_link) and frame.hop < path.length:
         push(stack.outbox, frame)
-    elif frame.packet.flow != tcp.id + frame.is_ack or tcp.id < 0:  # its connection has closed
+    elif unlikely(frame.packet.flow != tcp.id + frame.is_ack):  # its connection has closed
         recycle(stack.pool, frame)
     elif frame.is_ack:
         tcp.c.now = now
@@ -154,7 +154,7 @@ def receive(world: World, tcp: Socket, frame: Frame, now: float) -> None:
         send_ack(world, tcp, frame, now, max(endpoint_noise(world, tcp.group, now), -waited))
     else:
         recycle(world.stack.pool, frame)
-        if world.ack_wake == math.inf:
+        if unlikely(world.ack_wake == math.inf):
             world.ack_wake = tcp.receiver.ack_at
 
 
@@ -200,7 +200,7 @@ def prepare_timer(world: World) -> None:
     """Prefetch the socket whose deadline is next, which with paced flows comes soon."""
     slot = event_queue.next_slot(world.timers)
     if world.ports.length < slot < world.timer_slots:
-        prefetching.prepare_socket(world.sockets[slot])
+        prefetching.prepare_sender(address_of(world.sockets[slot]))
 
 
 def on_delayed_ack(world: World, now: float) -> None:
@@ -216,15 +216,15 @@ def on_delayed_ack(world: World, now: float) -> None:
 
 def enter_link(world: World, frame: Frame, now: float) -> None:
     group = at(Socket, frame.owner).group
-    index = link_index(world, (group.ack_path if frame.is_ack else group.path)[frame.hop])
+    index = traffic.link_index(world, (group.ack_path if frame.is_ack else group.path)[frame.hop])
     frame.hop += 1
     entered = world.ports[index].link
     if prefetching.is_worthwhile(world.stack.pool):
         prefetching.note(world.ports[index].trail, frame)
     link.arrive(entered, frame, now)
-    if not entered.backlog.busy:
+    if unlikely(not entered.backlog.busy):
         link.serve(entered, now)
-        event_queue.schedule(world.traffic, index, entered.due)
+        traffic.schedule_link(world, index)
     tend_link(world, index, now)
 
 
@@ -233,7 +233,7 @@ def leave_link(world: World, index: int, now: float) -> Frame:
     port = world.ports[index]
     frame = link.finish(port.link, now)
     link.serve(port.link, now)
-    event_queue.schedule(world.traffic, index, port.link.due)
+    traffic.schedule_link(world, index)
     tend_link(world, index, now)
     if world.is_capturing and frame and index == world.captured_link:
         capture(world, frame, frame.due)
@@ -246,14 +246,17 @@ def leave_link(world: World, index: int, now: float) -> Frame:
 def tend_link(world: World, index: int, now: float) -> None:
     """After a link has acted: take the packets that it discarded, and set its queue's timer."""
     port = world.ports[index]
-    while port.link.discarded.head:
+    while unlikely(port.link.discarded.head):
         frame = pop(port.link.discarded)
-        if not frame.is_ack:  # its socket may have gone on to another flow, so go by its transfer
-            flow = world.flows[world.transfers[frame.packet.flow >> 1].flow]
+        if not frame.is_ack:
+            tcp = at(Socket, frame.owner)
+            flow = tcp.flow
+            if unlikely(tcp.id != frame.packet.flow):  # the socket has gone on to another transfer
+                flow = world.flows[world.transfers[frame.packet.flow >> 1].flow]
             count_discard(world.stack, flow, frame)
         recycle(world.stack.pool, frame)
     timer = port.link.backlog.timer
-    if timer < port.wake:
+    if port.link.has_hooks and unlikely(timer < port.wake):
         port.wake = timer if timer > now else now
         event_queue.schedule(world.timers, 1 + index, port.wake)
 
@@ -266,7 +269,7 @@ def endpoint_noise(world: World, group: FlowGroup, now: float) -> float:
     can take two thirds of the link (Floyd and Jacobson's phase effects).
     """
     for hop in range(1 if world.has_one_link else group.path.length):
-        port = world.ports[link_index(world, group.path[hop])]
+        port = world.ports[traffic.link_index(world, group.path[hop])]
         if port.link.backlog.bytes > port.filling_bytes:
             width = min(min(port.link.transmitter_due - now, port.packet_time), group.rtt / 2.0)
             # Triangular dither, whose spread does not depend on the phase as a uniform one's does.
@@ -280,17 +283,17 @@ def send_ack(world: World, tcp: Socket, frame: Frame, now: float, noise: float) 
         capture(world, frame, now)
     frame.due = now + group.rtt + noise
     batch = world.delay_lines[group.return_line].batch
-    if batch > 0.0:
+    if unlikely(batch > 0.0):
         frame.due = max(frame.due, math.ceil(frame.due / batch) * batch)
     delay(world, group.return_line, frame)
 
 
 def delay(world: World, index: int, frame: Frame) -> None:
     line = world.delay_lines[index].line
-    if line.head:
+    if likely(line.head):
         frame.due = max(frame.due, line.tail.due)
     else:
-        event_queue.schedule(world.traffic, world.ports.length + index, frame.due)
+        traffic.schedule_line(world, index, frame.due)
     push(line, frame)
     if prefetching.is_worthwhile(world.stack.pool):
         prefetching.note(world.delay_lines[index].trail, frame)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dumbbell.native.allocator import Allocator, allocate
-from dumbbell.native.primitives import bits_float, copy, float_bits, item_size, libc, rarely
+from dumbbell.native.primitives import bits_float, choose, copy, float_bits, item_size, libc, rarely
 from dumbbell.native.records import Record, Span, address_of, dtype_of, point
 
 
@@ -39,10 +39,8 @@ def schedule(events: EventQueue, slot: int, when: float) -> None:
     nodes[index].time = time
     while index > 1:
         rival = nodes[index ^ 1]
-        lead = rival.time - time
-        rival_wins = lead >> 63  # all ones or all zeros; LLVM would make a branch of an `if`
-        time += lead & rival_wins
-        slot ^= (slot ^ rival.slot) & rival_wins
+        rival_wins = rival.time < time
+        time, slot = choose(rival_wins, rival.time, time), choose(rival_wins, rival.slot, slot)
         index >>= 1
         nodes[index].time = time
         nodes[index].slot = slot

@@ -1,17 +1,14 @@
 """Fill a `FluidNetwork` record from a scenario, and read the flows' fair bytes from it."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dumbbell.native import loader
-from dumbbell.native.entry import Entry
-from dumbbell.native.records import Floats, Ints, address_of, items, layout
+from dumbbell.native.records import Floats, Ints, address_of, items
 from dumbbell.scenario import Flow, Scenario
-from dumbbell.sim import event_queue, fair_share
+from dumbbell.sim import compiling, event_queue, fair_share
 from dumbbell.sim.fair_share import FluidFlow, FluidLink, FluidNetwork, Route
 from dumbbell.sim.memory import Arrays
 from dumbbell.traces.profile import Profile
@@ -20,12 +17,6 @@ from dumbbell.units import HEADER_BYTES
 # On a path of several links, capacities are compared as means over this time. The buffers between
 # the links even out faster changes, such as a radio's bursts.
 AVERAGING_TIME = 0.1
-
-
-@functools.cache
-def compiled() -> loader.Library:
-    settle = Entry(fair_share.settle, (layout(FluidNetwork), float))
-    return loader.load("the fair shares", {"settle": settle})
 
 
 class Limits(NamedTuple):
@@ -65,7 +56,7 @@ class FluidSetup:
     ) -> None:
         self._network = network
         self._constant, self._changing = Arrays(), Arrays()
-        network.settle.address = compiled().addresses["settle"]
+        network.settle.address = compiling.support().addresses["settle"]
         keys = [
             (tuple(scenario.route(flow)[0]), flow.segment_size, _limits(scenario, flow))
             if flow.sender.reliable
@@ -105,7 +96,7 @@ class FluidSetup:
         """Each flow's fair bytes up to now. The fluid network is left as it was."""
         network, claims = self._network, self._claims
         then, arrays = network.now, [array.copy() for array in self._changing]
-        compiled().function("settle")(address_of(network), now + fair_share.INSTANT)
+        compiling.support().function("settle")(address_of(network), now + fair_share.INSTANT)
         due = np.append(self._routes["due"], 0.0)[self._route_of]
         served = claims["served"] + claims["weight"] * (due - claims["mark"])
         network.now = then

@@ -1,34 +1,54 @@
-"""Percentiles of delays in fixed memory: 64 bins to each doubling, from 8 µs to half an hour."""
+"""Percentiles of delays in bounded memory: 64 bins to each doubling, from 8 µs to half an hour."""
 
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dumbbell.native.primitives import bits_float, float_bits, rarely
-from dumbbell.native.records import Floats, Ints, Record, Ref, Shape
+from dumbbell.native.allocator import Allocator, allocate, free
+from dumbbell.native.primitives import (
+    bits_float,
+    choose,
+    clear,
+    float_bits,
+    rarely,
+    size_of,
+    unlikely,
+)
+from dumbbell.native.records import Ints, Record, Shape, at, new
 
 SMALLEST = 2.0**-17  # added to each delay, so that the bins are even below it
-SHIFT = 52 - 6  # a float's exponent and the top six bits of its fraction make the bin
-FIRST = (1023 - 17) << 6
-BINS = 28 * 64
+ROW_BITS = 6
+SHIFT = 52 - ROW_BITS  # a float's exponent and the top six bits of its fraction make the bin
+FIRST = (1023 - 17) << ROW_BITS
+ROW, ROWS = 1 << ROW_BITS, 28
+BINS = ROWS * ROW
 LEVELS = 101
-BATCH = 23  # with the count, three cache lines
+BATCH = 100  # makes a `FlowState` a whole number of cache lines
+
+
+class Row(Record):
+    """The bins of one doubling."""
+
+    bins: Annotated[Ints, Shape(ROW)]
 
 
 class Histogram(Record):
-    next: Ref["Histogram"]  # while spare
+    """Most flows' delays span few doublings, so a row gets memory only when it is first used."""
+
     count: int
     low: float
     high: float
-    bins: Annotated[Ints, Shape(BINS)]
+    rows: Annotated[Ints, Shape(ROWS)]  # addresses, or 0
 
 
 class PendingDelays(Record):
     """Delays to add together, since with thousands of histograms each visit misses the cache."""
 
     count: int
-    delays: Annotated[Floats, Shape(BATCH)]
+    low: float
+    high: float
+    bins: Annotated[NDArray[np.int16], Shape(BATCH)]
 
 
 class Percentiles(Record):
@@ -46,24 +66,53 @@ def edge(index: int) -> float:
     return bits_float((index + FIRST) << SHIFT) - SMALLEST
 
 
-def add(histogram: Histogram, delay: float) -> None:
-    histogram.low = min(histogram.low, delay) if histogram.count else delay
-    histogram.high = max(histogram.high, delay)
+def add(allocator: Allocator, histogram: Histogram, delay: float) -> None:
+    if unlikely(not histogram.low <= delay <= histogram.high):
+        widen(histogram, delay, delay)
+    count_bin(allocator, histogram, bin_of(delay))
     histogram.count += 1
-    histogram.bins[bin_of(delay)] += 1
 
 
-def add_later(histogram: Histogram, batch: PendingDelays, delay: float) -> None:
-    batch.delays[batch.count] = delay
+def widen(histogram: Histogram, low: float, high: float) -> None:
+    histogram.low = min(histogram.low, low) if histogram.count else low
+    histogram.high = max(histogram.high, high)
+
+
+def count_bin(allocator: Allocator, histogram: Histogram, index: int) -> None:
+    if unlikely(not histogram.rows[index >> ROW_BITS]):
+        histogram.rows[index >> ROW_BITS] = allocate(allocator, size_of(Row))
+    at(Row, histogram.rows[index >> ROW_BITS]).bins[index & (ROW - 1)] += 1
+
+
+def count_in(histogram: Histogram, index: int) -> int:
+    row = at(Row, histogram.rows[index >> ROW_BITS])
+    return int(row.bins[index & (ROW - 1)]) if row else 0
+
+
+def bins_of(histogram: Histogram) -> Ints:
+    """In Python: a copy of all the bins."""
+    rows = (at(Row, address) if address else new(Row) for address in histogram.rows.tolist())
+    return np.concatenate([row.bins for row in rows])
+
+
+def add_later(
+    allocator: Allocator, histogram: Histogram, batch: PendingDelays, delay: float
+) -> None:
+    batch.low = choose(batch.count > 0, min(batch.low, delay), delay)
+    batch.high = max(batch.high, delay)
+    batch.bins[np.uint64(batch.count)] = bin_of(delay)
     batch.count += 1
     if batch.count == BATCH:
-        flush(histogram, batch)
+        flush(allocator, histogram, batch)
 
 
 @rarely
-def flush(histogram: Histogram, batch: PendingDelays) -> None:
-    for index in range(batch.count):
-        add(histogram, batch.delays[index])
+def flush(allocator: Allocator, histogram: Histogram, batch: PendingDelays) -> None:
+    if batch.count:
+        widen(histogram, batch.low, batch.high)
+    for place in range(batch.count):
+        count_bin(allocator, histogram, int(np.uint16(batch.bins[place])))
+    histogram.count += batch.count
     batch.count = 0
 
 
@@ -75,18 +124,18 @@ def summarise(histogram: Histogram, out: Percentiles) -> None:
     before = 0
     for level in range(LEVELS):
         rank = histogram.count * level / (LEVELS - 1)
-        while before + histogram.bins[index] < rank:
-            before += histogram.bins[index]
-            index += 1
+        while before + count_in(histogram, index) < rank:
+            before += count_in(histogram, index)
+            index += 1 if histogram.rows[index >> ROW_BITS] else ROW
         low = max(edge(index), histogram.low)
         high = min(edge(index + 1), histogram.high) if index < BINS - 1 else histogram.high
         # The first bin is narrower than any packet's time on a link: it holds the zeros.
-        share = (rank - before) / histogram.bins[index] if index else 0.0
+        share = (rank - before) / count_in(histogram, index) if index else 0.0
         out.values[level] = low + share * (high - low)
 
 
-def reset(histogram: Histogram) -> None:
-    for index in range(bin_of(histogram.low), bin_of(histogram.high) + 1):
-        histogram.bins[index] = 0
-    histogram.count = 0
-    histogram.high = 0.0
+def reset(allocator: Allocator, histogram: Histogram) -> None:
+    for row in range(ROWS):
+        if histogram.rows[row]:
+            free(allocator, int(histogram.rows[row]), size_of(Row))
+    clear(histogram)

@@ -12,8 +12,8 @@ import math
 
 from dumbbell.interface import CE, DROP, MARK, MAX_BANDS, NOT_ECT, PASS, Backlog, Random, uniform
 from dumbbell.interface.queue import is_sane
-from dumbbell.native.allocator import allocate
-from dumbbell.native.primitives import Hook, invoke, item_size
+from dumbbell.native.allocator import Allocator, allocate
+from dumbbell.native.primitives import Hook, invoke, item_size, likely, unlikely
 from dumbbell.native.records import NULL, Record, Ref, Span, at
 from dumbbell.runtime.binding import HookTable, blame, reset_state
 from dumbbell.sim import histogram
@@ -86,6 +86,7 @@ class LinkState(Record):
     has_policer: bool
     policer: TokenBucket
     discarded: FrameList
+    has_hooks: bool  # false for droptail
     hooks: Ref[HookTable]
     state: int
     max_packets: int
@@ -97,11 +98,13 @@ class LinkState(Record):
     wire: Wire
     backlog: Backlog
     at_warmup: LinkTotals
+    allocator: Ref[Allocator]
     waits: Histogram
     percentiles: Percentiles
 
 
 def start(pool: Pool, link: LinkState) -> None:
+    link.allocator = pool.allocator
     link.bands.length = MAX_BANDS if link.hooks.select.address else 1
     link.bands.address = allocate(pool.allocator, link.bands.length * item_size(link.bands))
     link.state = allocate(pool.allocator, link.hooks.state_size)
@@ -112,7 +115,7 @@ def start(pool: Pool, link: LinkState) -> None:
 
 
 def ask(link: LinkState, hook: Hook) -> int:
-    if not hook.address:
+    if not (link.has_hooks and hook.address):
         return 0
     answer = invoke(hook, link.hooks.options, link.state, link.backlog)
     if not is_sane(link.backlog):
@@ -122,7 +125,7 @@ def ask(link: LinkState, hook: Hook) -> int:
 
 def survives(link: LinkState, hook: Hook, frame: Frame) -> bool:
     """Ask the algorithm for its verdict, and apply a mark."""
-    if not hook.address:
+    if not (link.has_hooks and hook.address):
         return True
     packet = frame.packet
     verdict = invoke(hook, link.hooks.options, link.state, link.backlog, packet)
@@ -145,14 +148,14 @@ def drop(link: LinkState, frame: Frame) -> None:
 def take_head(link: LinkState, chooser: Hook) -> Frame:
     q = link.backlog
     band = ask(link, chooser)
-    if not (0 <= band < link.bands.length and link.bands[band].head):
+    if link.has_hooks and not (0 <= band < link.bands.length and link.bands[band].head):
         blame(link.hooks, q)
     line = link.bands[band]
     frame = pop(line)
     q.packets -= 1
     q.bytes -= frame.packet.size
     q.band_bytes[band] -= frame.packet.size
-    if line.head:
+    if likely(line.head):
         q.band_oldest[band] = line.head.packet.arrived_at
     return frame
 
@@ -175,24 +178,27 @@ def arrive(link: LinkState, frame: Frame, now: float) -> None:
     link.totals.arrivals += 1
     packet.arrived_at = now
     packet.band = 0
-    frame.was_marked = packet.ecn == CE
+    if link.has_hooks:
+        frame.was_marked = packet.ecn == CE
     q.now = now
     if link.has_policer and not conforms(link.policer, packet.size, now):
         drop(link, frame)
         return
     full = q.packets >= link.max_packets or q.bytes + packet.size > link.max_bytes
     q.full = full
-    if not survives(link, hooks.on_arrival, frame) or (full and not hooks.evict.address):
+    evicts = link.has_hooks and hooks.evict.address != 0
+    if not survives(link, hooks.on_arrival, frame) or (full and not evicts):
         drop(link, frame)
         return
-    line = link.bands[packet.band]
-    if not line.head:
-        q.band_oldest[packet.band] = now
+    band = packet.band if link.has_hooks else 0
+    line = link.bands[band]
+    if unlikely(not line.head):
+        q.band_oldest[band] = now
     push(line, frame)
     q.packets += 1
     q.bytes += packet.size
-    q.band_bytes[packet.band] += packet.size
-    while full:
+    q.band_bytes[band] += packet.size
+    while unlikely(full):
         drop(link, take_head(link, hooks.evict))
         full = q.packets > link.max_packets or q.bytes > link.max_bytes
 
@@ -210,10 +216,10 @@ def send_next(link: LinkState, now: float) -> float:
     """Returns when the transmitter next needs attention."""
     q = link.backlog
     q.now = now
-    while q.packets:
+    while likely(q.packets):
         q.busy = True
         ready = ready_at(link.service, now)
-        if ready > now:
+        if unlikely(ready > now):
             return ready
         frame = take_head(link, link.hooks.select)
         if not survives(link, link.hooks.on_departure, frame):
@@ -222,11 +228,12 @@ def send_next(link: LinkState, now: float) -> float:
         packet = frame.packet
         q.sojourn = now - packet.arrived_at
         q.sent_bytes += packet.size
-        link.totals.marks += packet.ecn == CE and not frame.was_marked
+        if link.has_hooks:
+            link.totals.marks += (packet.ecn == CE) & (not frame.was_marked)
         link.totals.served += 1
         link.totals.wait += q.sojourn
-        if now >= link.measure_from:
-            histogram.add(link.waits, q.sojourn)
+        if likely(now >= link.measure_from):
+            histogram.add(link.allocator, link.waits, q.sojourn)
         link.sending = frame
         return finish_at(link.service, now, float(packet.size + link.overhead))
     if q.busy:
@@ -250,7 +257,7 @@ def finish(link: LinkState, now: float) -> Frame:
 def end_transmission(link: LinkState, now: float) -> Frame:
     """The packet that was being sent, or null if there was none or it is lost or held back."""
     frame, wire = link.sending, link.wire
-    if not frame:
+    if unlikely(not frame):
         return frame
     link.sending = NULL
     link.totals.packets += 1

@@ -3,7 +3,7 @@
 import math
 
 from dumbbell.native.records import address_of, new
-from dumbbell.runtime.binding import Binding
+from dumbbell.runtime.binding import Binding, hooks_of
 from dumbbell.scenario import Scenario
 from dumbbell.scenario.link import TimedBursts
 from dumbbell.sim.link import LinkState
@@ -21,6 +21,7 @@ class LinkSetup:
         self.binding = Binding(spec.queue, spec.queue_options)
         self._arrays = Arrays()
         link = self.record = new(LinkState, hooks=address_of(self.binding.hooks))
+        link.has_hooks = bool(hooks_of(spec.queue))
         link.measure_from = scenario.warmup
         link.backlog.random.state = scenario.stream("link", index, "queue")
         link.backlog.reward = link.backlog.action = math.nan

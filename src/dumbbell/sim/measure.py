@@ -7,7 +7,7 @@ from dumbbell.native.records import address_of
 from dumbbell.sim import fair_share, histogram
 from dumbbell.sim.link import LinkState, tokens_at
 from dumbbell.sim.tcp.state import FlowState
-from dumbbell.sim.world import FlowSample, LinkSample, World
+from dumbbell.sim.world import FlowSeries, LinkSample, World
 
 
 def next_sample(world: World) -> float:
@@ -32,8 +32,10 @@ def observe(world: World, now: float) -> None:
             copy(ports[i].link.at_warmup, ports[i].link.totals)
             fair_share.set_tokens(world.fluid.links[i], unspent_tokens(ports[i].link, now))
     if now >= next_sample(world):
+        began = world.sample_times[world.samples - 1] if world.samples else 0.0
+        length = next_sample(world) - began
         for i in range(flows.length):
-            sample_flow(flows[i], world.flow_samples[world.samples * flows.length + i])
+            sample_flow(flows[i], world.flow_series, world.samples * flows.length + i, length)
         for i in range(ports.length):
             sample_link(ports[i].link, world.link_samples[world.samples * ports.length + i])
         world.samples += 1
@@ -45,17 +47,22 @@ def unspent_tokens(link: LinkState, now: float) -> float:
     return tokens_at(link.policer, now) + link.backlog.bytes + sending
 
 
-def sample_flow(flow: FlowState, sample: FlowSample) -> None:
-    copy(sample.totals, flow.totals)
-    tcp = flow.socket
+def sample_flow(flow: FlowState, series: FlowSeries, row: int, length: float) -> None:
+    totals, before, tcp = flow.totals, flow.at_sample, flow.socket
+    rtt_sum, rtt_count = totals.rtt_sum - before.rtt_sum, totals.rtt_count - before.rtt_count
+    series.goodput_mbps[row] = 8e-6 * (totals.delivered - before.delivered) / length
+    series.rtt_ms[row] = 1e3 * rtt_sum / rtt_count if rtt_count else math.nan
+    series.retransmits[row] = totals.retransmits - before.retransmits
+    copy(before, totals)
     if tcp and tcp.id >= 0 and address_of(tcp.flow) == address_of(flow):
         c = tcp.c
-        sample.cwnd = c.cwnd if flow.group.reliable else math.nan
-        sample.pacing_rate = c.pacing_rate
-        sample.reward, sample.action, sample.migrations = c.reward, c.action, c.migrations
+        series.cwnd_bytes[row] = c.cwnd if flow.group.reliable else math.nan
+        series.pacing_mbps[row] = 1e-6 * c.pacing_rate
+        series.reward[row], series.action[row] = c.reward, c.action
+        series.migrations[row] = c.migrations
     else:
-        sample.cwnd = sample.pacing_rate = math.nan
-        sample.reward = sample.action = sample.migrations = math.nan
+        series.cwnd_bytes[row] = series.pacing_mbps[row] = math.nan
+        series.reward[row] = series.action[row] = series.migrations[row] = math.nan
 
 
 def sample_link(link: LinkState, sample: LinkSample) -> None:
@@ -66,14 +73,14 @@ def sample_link(link: LinkState, sample: LinkSample) -> None:
 
 
 @rarely
-def summarise_flow(flow: FlowState) -> None:
-    histogram.flush(flow.queueing, flow.batch)
+def summarise_flow(world: World, flow: FlowState) -> None:
+    histogram.flush(world.stack.pool.allocator, flow.queueing, flow.batch)
     histogram.summarise(flow.queueing, flow.percentiles)
 
 
 def summarise(world: World) -> None:
     for i in range(world.flows.length):
-        if world.flows[i].queueing:
-            summarise_flow(world.flows[i])
+        if world.flows[i].queueing.count or world.flows[i].batch.count:
+            summarise_flow(world, world.flows[i])
     for i in range(world.ports.length):
         histogram.summarise(world.ports[i].link.waits, world.ports[i].link.percentiles)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dumbbell.native import allocator, loader
 from dumbbell.native.entry import Entry
-from dumbbell.native.records import Span, address_of, dtype_of, layout, point
+from dumbbell.native.records import Span, address_of, aligned_zeros, dtype_of, layout, point
 from dumbbell.sim.service import Cycle
 
 RELEASE = Entry(allocator.release, (layout(allocator.Allocator),))
@@ -29,7 +29,8 @@ class Arrays(list[NDArray[Any]]):
         return self[-1]
 
     def records(self, span: Span[Any], cls: Any, length: int) -> NDArray[Any]:
-        return self.values(span, np.zeros(length, dtype_of(cls)), None)
+        """Zeroed records, of which the first begins a cache line."""
+        return self.values(span, aligned_zeros(length * layout(cls).size).view(dtype_of(cls)), None)
 
     def cycle(self, cycle: Cycle, ends: Any, values: Any) -> None:
         cycle.end = self.values(cycle.ends, ends)[0]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dumbbell.interface import Packet
-from dumbbell.native.allocator import LINE, Allocator, allocate
-from dumbbell.native.primitives import prefetch, size_of
-from dumbbell.native.records import NULL, Int8, Int32, Record, Ref, Shape, address_of, at
+from dumbbell.native.allocator import Allocator, allocate
+from dumbbell.native.primitives import size_of, unlikely
+from dumbbell.native.records import NULL, Int8, Int32, Record, Ref, Shape, at
 
 SACK_BLOCKS = 3  # what fits beside TCP's timestamp option
 
@@ -33,6 +33,7 @@ class Frame(Record):
     blocks: Annotated[NDArray[np.int32], Shape(SACK_BLOCKS, 2)]  # [start, end), from `seq`
     duplicate_at: Int32  # which segment that was, from `seq`: the D-SACK block
     ahead: Ref["Frame"]  # probably a later frame of its line: only a hint to prefetch
+    owner_ahead: int  # likewise, the owner of a later frame
 
 
 class FrameList(Record):
@@ -50,7 +51,7 @@ def take(pool: Pool) -> Frame:
     """A frame whose fields are not cleared: the caller must set all that it uses."""
     pool.in_use += 1
     frame = pool.spare
-    if not frame:
+    if unlikely(not frame):
         return at(Frame, allocate(pool.allocator, size_of(Frame)))
     pool.spare = frame.next
     return frame
@@ -74,7 +75,4 @@ def push(line: FrameList, frame: Frame) -> None:
 def pop(line: FrameList) -> Frame:
     frame = line.head
     line.head = frame.next
-    following = address_of(line.head if line.head else frame)
-    prefetch(following)
-    prefetch(following + LINE)
     return frame

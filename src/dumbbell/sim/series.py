@@ -25,24 +25,16 @@ def _changes(samples: NDArray[Any], name: str) -> NDArray[Any]:
 
 def _columns(times: Floats, owner: str, shape: tuple[int, ...], figures: Columns) -> Columns:
     keys = {"time_s": np.repeat(times, shape[1]), owner: np.tile(np.arange(shape[1]), shape[0])}
-    return keys | {name: figure.flatten() for name, figure in figures.items()}
+    return keys | {name: figure.ravel() for name, figure in figures.items()}
 
 
 def of_flows(sim: Simulation) -> Columns:
     times = sim.sample_times[: sim.world.samples]
-    samples = sim.flow_samples.reshape(-1, len(sim.flows))[: len(times)]
     if not len(times):
         return {}
-    lengths = np.diff(times, prepend=0.0)[:, None]
-    figures = {
-        "goodput_mbps": 8e-6 * _changes(samples, "delivered") / lengths,
-        "rtt_ms": ratio(1e3 * _changes(samples, "rtt_sum"), _changes(samples, "rtt_count")),
-        "cwnd_bytes": samples["cwnd"],
-        "pacing_mbps": 1e-6 * samples["pacing_rate"],
-        "retransmits": _changes(samples, "retransmits"),
-        **{name: samples[name] for name in ("reward", "action", "migrations")},
-    }
-    return _columns(times, "flow", samples.shape, figures)
+    shape = len(times), len(sim.flows)
+    figures = {name: column[: math.prod(shape)] for name, column in sim.flow_series.items()}
+    return _columns(times, "flow", shape, figures)
 
 
 def of_links(sim: Simulation) -> Columns:

@@ -2,6 +2,7 @@
 
 import math
 
+from dumbbell.native.primitives import likely
 from dumbbell.native.records import Record, Span
 
 
@@ -55,7 +56,7 @@ def value_at(cycle: Cycle, now: float) -> float:
 
 def ready_at(service: Service, now: float) -> float:
     """The first moment from `now` at which a byte can leave."""
-    if service.byte_time > 0.0:
+    if likely(service.byte_time > 0.0):
         return now
     if service.lap_bytes == 0.0:
         return math.inf
@@ -77,7 +78,7 @@ def ready_at(service: Service, now: float) -> float:
 
 def finish_at(service: Service, now: float, size: float) -> float:
     """When `size` bytes that start at `now`, a moment from `ready_at`, have all left."""
-    if service.byte_time > 0.0:
+    if likely(service.byte_time > 0.0):
         return now + size * service.byte_time
     cycle = service.cycle
     if size > 2.0 * service.lap_bytes:

@@ -1,6 +1,5 @@
 """Build a `World` from a scenario, and run it in resumable steps."""
 
-import functools
 import math
 import time
 from collections.abc import Callable
@@ -13,59 +12,23 @@ from dumbbell import limits
 from dumbbell.errors import AlgorithmError, InputError
 from dumbbell.interface import ECT0, ECT1, NOT_ECT
 from dumbbell.interface.sender import EXACT_ECN
-from dumbbell.native import loader
-from dumbbell.native.entry import Entry, Flag
-from dumbbell.native.records import address_of, at, items, layout, new
+from dumbbell.native.entry import Flag
+from dumbbell.native.records import address_of, at, items, layout, new, point
 from dumbbell.runtime import app_driver
 from dumbbell.runtime.binding import Binding, hooks_of
 from dumbbell.scenario import Flow, Scenario, workload
-from dumbbell.sim import engine, measure
+from dumbbell.sim import compiling, engine
 from dumbbell.sim.fair_share_setup import FluidSetup
 from dumbbell.sim.link import LinkState, Wire
 from dumbbell.sim.link_setup import LinkSetup
-from dumbbell.sim.memory import RELEASE, Arrays, release_with
+from dumbbell.sim.memory import Arrays, release_with
 from dumbbell.sim.packets import Frame
+from dumbbell.sim.tcp import rate
 from dumbbell.sim.tcp.state import FlowGroup, FlowState, Socket, Transfer
-from dumbbell.sim.world import DelayLine, FlowSample, LinkSample, Port, World
+from dumbbell.sim.world import DelayLine, FlowSeries, LinkSample, Port, World
 
 EVENTS_PER_CALL = 2_000_000  # some 50 ms, so that Ctrl-C and progress bars stay responsive
 CAPTURE_FRAMES = 1 << 15
-
-
-# Most runs are bulk TCP over one clean link. So the event loop has two versions: a basic one,
-# for runs in which these flags all have these values, and a full one.
-BASIC: dict[Flag, bool] = {
-    (World, "is_capturing"): False,
-    (World, "has_one_link"): True,
-    (FlowGroup, "reliable"): True,
-    (FlowGroup, "sack"): True,
-    (FlowGroup, "has_app"): False,
-    (FlowGroup, "messages"): False,
-    (FlowGroup, "has_ack_path"): False,
-    (LinkState, "has_policer"): False,
-    (Wire, "lossy"): False,
-    (Wire, "delaying"): False,
-    (Wire, "reorders"): False,
-}
-
-
-@functools.cache
-def compiled(basic: bool = False) -> loader.Library:
-    """The event loop. The full version can run any `World`."""
-    entries = {"advance": Entry(engine.advance, (layout(World), float, int), int)}
-    if basic:
-        return loader.load("the simulator", entries, fixed=BASIC)
-    return loader.load("the simulator with all its features", entries)
-
-
-@functools.cache
-def _start_and_end() -> loader.Library:
-    entries = {
-        "begin": Entry(engine.begin, (layout(World),)),
-        "summarise": Entry(measure.summarise, (layout(World),)),
-        "release": RELEASE,
-    }
-    return loader.load("the simulator's set-up", entries)
 
 
 def explain(error: Exception, bindings: list[Binding]) -> Exception:
@@ -89,6 +52,7 @@ class Simulation:
         capture: int = -1,
         on_capture: Callable[[NDArray[Any]], None] | None = None,
     ) -> None:
+        is_first_run = compiling.start_support()
         self.scenario = scenario
         self.cpu_s = 0.0
         self.world = new(World, is_capturing=capture >= 0, captured_link=capture)
@@ -106,19 +70,21 @@ class Simulation:
         self._add_network(capture)
         self._add_transfers()
         self._add_series(series)
+        if is_first_run:  # all that follows would wait for the other process
+            compiling.event_loop(self.version)
         profiles = [link.profile for link in self.links]
         self.fluid = FluidSetup(self.world.fluid, scenario, profiles, self.group_of)
-        release_with(self, _start_and_end(), self.world.stack.pool.allocator)
-        release_with(self, _start_and_end(), self.world.histograms)
-        release_with(self, _start_and_end(), self._messages.allocator)
-        self._call(_start_and_end().function("begin"))
+        release_with(self, compiling.support(), self.world.stack.pool.allocator)
+        release_with(self, compiling.support(), self._messages.allocator)
+        self._call(compiling.support().function("begin"))
 
     @property
     def now(self) -> float:
         return self.world.now
 
     @property
-    def is_basic(self) -> bool:
+    def version(self) -> str:
+        """The quickest version of the event loop that has all that this run needs."""
         links = [link.record for link in self.links]
         records: dict[type, list[Any]] = {
             World: [self.world],
@@ -126,20 +92,24 @@ class Simulation:
             LinkState: links,
             Wire: [link.wire for link in links],
         }
-        return all(
-            getattr(record, name) == value
-            for (kind, name), value in BASIC.items()
-            for record in records[kind]
+
+        def holds(flag: Flag, value: bool) -> bool:
+            return all(getattr(record, flag[1]) == value for record in records[flag[0]])
+
+        return next(
+            name
+            for name, flags in compiling.VERSIONS.items()
+            if all(map(holds, flags, flags.values()))
         )
 
     @property
     def memory_bytes(self) -> int:
         """What the engine has taken for packets, connections and timers."""
-        return self.world.stack.pool.allocator.total + self.world.histograms.total
+        return self.world.stack.pool.allocator.total
 
     def advance(self, until: float, progress: Callable[[float], None] | None = None) -> None:
         """Run up to a time. `progress` is called now and then with the simulated time."""
-        advance = compiled(self.is_basic).function("advance")
+        advance = compiling.event_loop(self.version).function("advance")
         finished = False
         while not finished:
             started = time.thread_time()
@@ -153,7 +123,7 @@ class Simulation:
 
     def summarise(self) -> None:
         """Bring the flows' and links' `percentiles` up to date."""
-        self._call(_start_and_end().function("summarise"))
+        self._call(compiling.support().function("summarise"))
 
     def per_flow(self, setting: Callable[[Flow], Any]) -> NDArray[Any]:
         """A setting of each `[[flow]]` table, repeated for each of its flows."""
@@ -233,7 +203,10 @@ class Simulation:
         times = np.round(np.arange(1, points + 1) * scenario.interval, 9)
         self.sample_times = self._arrays.values(world.sample_times, times.clip(max=end))
         flows, links = scenario.flow_count, len(self.links)
-        self.flow_samples = self._arrays.records(world.flow_samples, FlowSample, points * flows)
+        self.flow_series: dict[str, NDArray[Any]] = {}
+        for name, field in layout(FlowSeries).fields.items():
+            column = self.flow_series[name] = np.zeros(points * flows, field.detail.item.ctype)
+            point(getattr(world.flow_series, name), column)
         self.link_samples = self._arrays.records(world.link_samples, LinkSample, points * links)
 
 
@@ -253,6 +226,7 @@ def _group(flow: Flow, binding: Binding) -> FlowGroup:
         mss=mss,
         rtt=flow.rtt,
         ecn=codepoints[sender.ecn],
+        skips_rate=not binding.may_read(rate.ACK_FIELDS),
         exact_ecn=EXACT_ECN in sender.needs,
         reliable=sender.reliable,
         owns_window=sender.owns_window,

@@ -29,7 +29,8 @@ def summarise(sim: Simulation) -> Result:
     span = sim.now - scenario.warmup
     base_rtt = sim.per_flow(lambda spec: spec.rtt)
     kept = sim.flows["percentiles"]
-    rtts = kept["values"] * np.float32(1e3) + (1e3 * base_rtt[:, None]).astype(np.float32)
+    rtts = kept["values"] * np.float32(1e3)
+    rtts += (1e3 * base_rtt[:, None]).astype(np.float32)
     rtts[~kept["known"] | (sim.flows["fates"]["datagrams"] > 0)] = math.nan
     waits = np.array([_link_percentiles(link) for link in sim.links])
     flows = _flows(sim, rtts)
@@ -42,7 +43,7 @@ def summarise(sim: Simulation) -> Result:
         scenario=scenario,
         goodput_mbps=8e-6 * sum(flow.delivered_bytes for flow in flows) / span,
         jain=score.jain([flows[row] for row in np.flatnonzero(~is_ping)]),
-        regret=score.regret(flows),
+        regret=score.mean_regret(flows, [flow.regret for flow in flows]),
         engine_cpu_s=sim.cpu_s,
         flows=flows,
         links=links,
@@ -90,7 +91,10 @@ def link_result(link: LinkSetup, start: float, end: float) -> LinkResult:
 
 
 def _listed(values: NDArray[Any]) -> list[Any]:
-    return [None if math.isnan(value) else value for value in values.tolist()]
+    listed: list[Any] = values.tolist()
+    for index in np.flatnonzero(np.isnan(values)).tolist():
+        listed[index] = None
+    return listed
 
 
 def _flows(sim: Simulation, rtts: NDArray[Any]) -> list[FlowResult]:

@@ -1,15 +1,13 @@
 """The whole state of a simulation, as data."""
 
 from dumbbell.interface import Random
-from dumbbell.native.allocator import Allocator
 from dumbbell.native.records import Record, Ref, Ring, Span
 from dumbbell.sim.event_queue import EventQueue
 from dumbbell.sim.fair_share import FluidNetwork
-from dumbbell.sim.histogram import Histogram
 from dumbbell.sim.link import LinkState, LinkTotals
 from dumbbell.sim.packets import Frame, FrameList
 from dumbbell.sim.prefetching import Trail
-from dumbbell.sim.tcp.state import FlowState, FlowTotals, Socket, Stack, Transfer
+from dumbbell.sim.tcp.state import FlowState, Socket, Stack, Transfer
 
 
 class DelayLine(Record):
@@ -32,13 +30,17 @@ class Port(Record):
     trail: Trail
 
 
-class FlowSample(Record):
-    totals: FlowTotals
-    cwnd: float
-    pacing_rate: float
-    reward: float
-    action: float
-    migrations: float
+class FlowSeries(Record):
+    """The result's own columns, with a row for each time and flow. They can be large."""
+
+    goodput_mbps: Span[float]
+    rtt_ms: Span[float]
+    cwnd_bytes: Span[float]
+    pacing_mbps: Span[float]
+    retransmits: Span[int]
+    reward: Span[float]
+    action: Span[float]
+    migrations: Span[float]
 
 
 class LinkSample(Record):
@@ -49,12 +51,25 @@ class LinkSample(Record):
     action: float
 
 
+class Horizon(Record):
+    """Retransmission timers that are due after `time` are not in the event queue.
+
+    Nearly all of them are put off by an ACK long before they are due. See `connections.look_ahead`.
+    """
+
+    time: float
+    step: float
+    arrivals: int  # at all links, when `time` was last moved
+
+
 class World(Record):
     now: float
     # Packet events are frequent and need few slots, so they have a small event queue of their own.
-    traffic: EventQueue  # a slot for each link, then for each delay line
+    traffic: EventQueue  # a slot for each link, unless there is only one, then for each delay line
+    link_wins_tie: bool  # as in an event queue, where the slot that was scheduled last wins
     timers: EventQueue  # a slot for the next transfer, for each link, then for each socket
     ack_wake: float  # no later than the first delayed ACK
+    horizon: Horizon
     stack: Stack
     fluid: FluidNetwork
     ports: Span[Port]
@@ -65,14 +80,12 @@ class World(Record):
     started: int
     sockets: Ring[Ref[Socket]]  # by timer slot
     timer_slots: int
-    histograms: Allocator
-    spare_histogram: Ref[Histogram]
 
     warm: bool
     sample_times: Span[float]
     samples: int
-    flow_samples: Span[FlowSample]  # a row of flows for each time
-    link_samples: Span[LinkSample]
+    flow_series: FlowSeries
+    link_samples: Span[LinkSample]  # a row of links for each time
 
     is_capturing: bool
     captured_link: int

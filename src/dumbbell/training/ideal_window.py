@@ -13,7 +13,7 @@ import numpy as np
 from dumbbell.interface import Floats
 from dumbbell.native.records import Span, address_of, at, layout
 from dumbbell.scenario.sampling import Network
-from dumbbell.sim import fair_share_setup
+from dumbbell.sim import compiling
 from dumbbell.sim.fair_share import FluidFlow, FluidLink, Route
 from dumbbell.sim.simulation import Simulation
 
@@ -96,7 +96,7 @@ def samples(network: Network, learner: str) -> list[Floats]:
     rivals = [flow for flow in scenario.flow[network.studied :] if flow.sender.reliable]
     rival_links = {index for flow in rivals for index in scenario.route(flow)[0]}
     observers = [Observer(sim, flow, rival_links) for flow in flows.tolist()]
-    settle, fluid = fair_share_setup.compiled().function("settle"), address_of(sim.world.fluid)
+    settle, fluid = compiling.support().function("settle"), address_of(sim.world.fluid)
     span = max(2 * scenario.flow[0].rtt, 0.004 * scenario.duration)
     # Early times are more likely, since a short flow spends its whole life in them.
     for time in np.sort(scenario.duration * random.random(SAMPLE_TIMES) ** 1.3).tolist():

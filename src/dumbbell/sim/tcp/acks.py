@@ -3,7 +3,7 @@
 import math
 
 from dumbbell.interface import CWR, LOSS, OPEN
-from dumbbell.native.primitives import clear
+from dumbbell.native.primitives import clear, likely, unlikely
 from dumbbell.runtime import driver
 from dumbbell.sim import histogram
 from dumbbell.sim.packets import Frame
@@ -17,7 +17,7 @@ def on_ack(stack: Stack, tcp: Socket, frame: Frame, now: float) -> None:
     clear(news)
     clear(ack)
     news.first_sent_at = math.inf
-    ack.prior_in_flight = float(pipe(board)) * c.mss
+    ack.prior_in_flight = float(pipe(tcp)) * c.mss
     prior_lost = c.lost
     advanced = frame.seq > board.una
 
@@ -32,18 +32,14 @@ def on_ack(stack: Stack, tcp: Socket, frame: Frame, now: float) -> None:
     ack.acked = float(delivered) * c.mss
     ack.growth = min(ack.acked, c.mss) if tcp.group.growth_per_ack else ack.acked
     c.delivered += ack.acked
-    if news.newest:
+    if likely(news.newest):
         take_rtt(stack, tcp, frame, advanced, now)
         rate.sample(tcp, news.newest, ack, now)
 
-    new_marks = (frame.marks - tcp.marks) & MARKS_MASK
-    if new_marks > MARKS_MASK // 2:  # an ACK that was overtaken has an older count
-        new_marks = 0
-    if new_marks:  # the congestion is real, whatever became of the retransmissions
-        tcp.undo.possible = False
-    if frame.duplicate and tcp.group.sack:
+    new_marks = count_marks(tcp, frame) if unlikely(frame.marks != tcp.marks) else 0
+    if unlikely(frame.duplicate) and tcp.group.sack:
         recovery.on_dsack(tcp, frame.seq + frame.duplicate_at)
-    if tcp.probe_end and frame.seq >= tcp.probe_end:
+    if unlikely(tcp.probe_end) and frame.seq >= tcp.probe_end:
         recovery.judge_probe(tcp, frame)
     may_mark = True
     if advanced:
@@ -52,9 +48,9 @@ def on_ack(stack: Stack, tcp: Socket, frame: Frame, now: float) -> None:
             may_mark = recovery.leave_phase(stack, tcp, frame)
         timers.arm_timeout(tcp, now)
         timers.arm_probe(tcp, now)
-    if may_mark and (board.sacked or board.dupacks or board.lost or c.phase > CWR):
+    if may_mark and board.sacked | board.dupacks | board.lost | (c.phase > CWR):
         recovery.find_losses(stack, tcp, advanced, now)
-    if new_marks:
+    if unlikely(new_marks):
         if tcp.group.exact_ecn:
             ack.marked = float(new_marks) * c.mss
         elif c.phase == OPEN:  # ECE says only that this window had a mark (RFC 3168, 6.1.3)
@@ -68,6 +64,15 @@ def on_ack(stack: Stack, tcp: Socket, frame: Frame, now: float) -> None:
     driver.on_ack(tcp, ack)
     if delivered and driver.host_sets_window(tcp):
         recovery.reduce_window(tcp, delivered, advanced and ack.lost == 0.0)
+
+
+def count_marks(tcp: Socket, frame: Frame) -> int:
+    """The CE marks that this ACK is the first to report."""
+    new_marks = (frame.marks - tcp.marks) & MARKS_MASK
+    if new_marks > MARKS_MASK // 2:  # an ACK that was overtaken has an older count
+        return 0
+    tcp.undo.possible = False  # the congestion is real, whatever became of the retransmissions
+    return new_marks
 
 
 def count_duplicates(tcp: Socket, frame: Frame, covered: int) -> int:
@@ -98,5 +103,5 @@ def take_rtt(stack: Stack, tcp: Socket, frame: Frame, advanced: bool, now: float
     flow.totals.rtt_sum += rtt
     flow.totals.rtt_count += 1
     flow.totals.scheduled_delay_sum += frame.scheduled_delay
-    if now >= stack.measure_from:
-        histogram.add_later(flow.queueing, flow.batch, rtt - tcp.group.rtt)
+    if likely(now >= stack.measure_from):
+        histogram.add_later(stack.pool.allocator, flow.queueing, flow.batch, rtt - tcp.group.rtt)

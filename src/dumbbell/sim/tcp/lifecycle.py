@@ -3,7 +3,7 @@
 import math
 
 from dumbbell.interface.rng import bits
-from dumbbell.native.primitives import clear, item_size, libc
+from dumbbell.native.primitives import choose, clear, item_size, libc
 from dumbbell.runtime import driver
 from dumbbell.sim.link import MIN_TIMER_GAP
 from dumbbell.sim.tcp import rate, recovery, timers
@@ -42,6 +42,7 @@ def connect(tcp: Socket, handshake_rtt: float, now: float) -> None:
     c.mss = group.mss
     c.packet_size = group.mss + HEADER_BYTES
     tcp.hooks, tcp.owns_window = group.hooks, group.owns_window
+    tcp.skips_rate = group.skips_rate
     tcp.retransmit_at = tcp.pace_at = math.inf
     tcp.receiver.quick = QUICK_ACKS
     timers.first_estimate(tcp, handshake_rtt)
@@ -75,8 +76,8 @@ def shut_down(tcp: Socket) -> None:
 def resume(tcp: Socket, now: float) -> None:
     """Data comes after it had run out. As in Linux, only this marks samples as app-limited."""
     board = tcp.board
-    if not board.lost and float(pipe(board) + 1) * tcp.c.mss <= max(tcp.c.cwnd, tcp.c.mss):
-        rate.on_app_limited(tcp)
+    if not board.lost and float(pipe(tcp) + 1) * tcp.c.mss <= max(tcp.c.cwnd, tcp.c.mss):
+        rate.on_app_limited(tcp, pipe(tcp))
     if board.una == board.nxt:
         update_in_flight(tcp)
         idle_rtos = (now - tcp.first_sent_at) // tcp.estimator.rto
@@ -92,8 +93,10 @@ def on_deadline(stack: Stack, tcp: Socket, now: float) -> None:
         driver.fire_timer(tcp, MIN_TIMER_GAP)
 
 
-def next_deadline(tcp: Socket) -> float:
-    return min(min(tcp.retransmit_at, tcp.pace_at), min(tcp.app_wake, tcp.c.timer))
+def next_deadline(tcp: Socket, horizon: float) -> float:
+    """The retransmission timer counts only if it is due by `horizon`."""
+    retransmit_at = choose(tcp.retransmit_at <= horizon, tcp.retransmit_at, math.inf)
+    return min(min(retransmit_at, tcp.pace_at), min(tcp.app_wake, tcp.c.timer))
 
 
 def is_finished(tcp: Socket) -> bool:

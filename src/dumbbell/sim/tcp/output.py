@@ -4,6 +4,7 @@ import math
 
 from dumbbell.interface import NOT_ECT
 from dumbbell.native.allocator import double
+from dumbbell.native.primitives import likely, unlikely
 from dumbbell.native.records import address_of
 from dumbbell.runtime import app_driver
 from dumbbell.sim.packets import push, take
@@ -46,10 +47,10 @@ def send_segment(stack: Stack, tcp: Socket, seq: int, now: float) -> None:
     """Send the next new segment, or an old one again."""
     board, ecn = tcp.board, tcp.group.ecn
     resent = seq < board.nxt
-    if not resent and board.nxt - board.una == board.segments.length:
+    if not resent and unlikely(board.nxt - board.una == board.segments.length):
         double(stack.pool.allocator, board.segments)
     segment = board.segments[seq]
-    rate.on_send(tcp, segment, now)
+    rate.on_send(tcp, segment, pipe(tcp), now)
     if resent:
         board.flight += segment.lost
         board.lost -= segment.lost
@@ -72,20 +73,20 @@ def send_segment(stack: Stack, tcp: Socket, seq: int, now: float) -> None:
     segment.lost = False
     segment.resent = resent
     tcp.prr_out += 1
-    if seq == board.una:
+    if unlikely(seq == board.una):
         timers.arm_timeout(tcp, now)
     emit(stack, tcp, seq, ecn, now)
 
 
 def has_new_data(tcp: Socket) -> bool:
     board = tcp.board
-    return board.nxt < tcp.available and board.nxt - board.una < tcp.group.max_segments
+    return likely(board.nxt < tcp.available and board.nxt - board.una < tcp.group.max_segments)
 
 
 def capped_pacing_rate(tcp: Socket) -> float:
     """As with Linux's SO_MAX_PACING_RATE, a cap paces even a sender that would not pace."""
     wanted, cap = tcp.c.pacing_rate, tcp.group.max_rate
-    return cap if cap > 0.0 and not 0.0 < wanted < cap else wanted
+    return cap if unlikely(cap > 0.0) and not 0.0 < wanted < cap else wanted
 
 
 def pacer_allows(tcp: Socket, pacing_rate: float, now: float) -> bool:
@@ -111,11 +112,11 @@ def transmit(stack: Stack, tcp: Socket, now: float) -> None:
     if not tcp.group.reliable:
         send_datagrams(stack, tcp, now)
         return
-    window = max(c.cwnd, c.mss) + ROUNDING
+    window = int(max(c.cwnd, c.mss) + ROUNDING)
     pacing_rate = capped_pacing_rate(tcp)
     first = board.nxt
     while True:
-        limited = float(pipe(board) + 1) * c.mss > window
+        limited = (pipe(tcp) + 1) * tcp.group.mss > window
         if limited or not (board.lost or has_new_data(tcp)):
             break
         if pacing_rate > 0.0 and not pacer_allows(tcp, pacing_rate, now):
@@ -132,7 +133,7 @@ def note_usage(tcp: Socket, limited: bool) -> None:
     board = tcp.board
     outstanding = board.nxt - board.una
     rising = not tcp.was_limited and outstanding > tcp.max_outstanding
-    if limited or rising or board.una >= tcp.limited_until:
+    if likely(limited) or rising or board.una >= tcp.limited_until:
         tcp.was_limited = limited
         tcp.max_outstanding = outstanding
         tcp.limited_until = board.nxt

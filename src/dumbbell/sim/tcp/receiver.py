@@ -2,6 +2,7 @@
 
 from dumbbell.interface import CE, NOT_ECT
 from dumbbell.native.allocator import Allocator, double
+from dumbbell.native.primitives import likely, unlikely
 from dumbbell.native.records import NULL, address_of
 from dumbbell.runtime import app_driver
 from dumbbell.sim import histogram
@@ -46,19 +47,19 @@ def count_delivery(tcp: Socket, frame: Frame, now: float) -> None:
     tcp.flow.last_delivery = now
 
 
-def time_datagram(flow: FlowState, delay: float) -> None:
+def time_datagram(allocator: Allocator, flow: FlowState, delay: float) -> None:
     fates = flow.fates
     fates.jitter_sum += abs(delay - fates.last_delay) if fates.datagrams else 0.0
     fates.last_delay = delay
     fates.delay_sum += delay
     fates.datagrams += 1
-    histogram.add_later(flow.queueing, flow.batch, delay)
+    histogram.add_later(allocator, flow.queueing, flow.batch, delay)
 
 
 def on_datagram(stack: Stack, tcp: Socket, frame: Frame, now: float) -> None:
     count_delivery(tcp, frame, now)
     if is_measured(stack, frame):
-        time_datagram(tcp.flow, now - frame.stamp)
+        time_datagram(stack.pool.allocator, tcp.flow, now - frame.stamp)
     if tcp.group.messages and not tcp.group.echoes:
         size = frame.packet.size - HEADER_BYTES
         app_driver.datagram_arrived(tcp.app, frame.seq, size, receiver_time(tcp, now))
@@ -70,25 +71,26 @@ def on_datagram(stack: Stack, tcp: Socket, frame: Frame, now: float) -> None:
 def on_segment(stack: Stack, tcp: Socket, frame: Frame, now: float) -> bool:
     """Take in a segment. True if the frame has been turned into an ACK to send."""
     r, seq, group = tcp.receiver, frame.seq, tcp.group
-    if now - r.last_arrival > tcp.estimator.rto:
+    if unlikely(now - r.last_arrival > tcp.estimator.rto):
         r.quick = QUICK_ACKS
     r.last_arrival = now
-    urgent = not group.delayed_ack or r.held > 0 or seq == tcp.last
+    urgent = (not group.delayed_ack) | (r.held > 0) | (seq == tcp.last)
     marked = frame.packet.ecn == CE
-    if marked != r.last_marked:
+    if unlikely(marked != r.last_marked):
         r.last_marked = marked
         urgent |= group.exact_ecn  # RFC 8257, section 3.2
         if marked and not group.exact_ecn:
             r.quick = max(r.quick, QUICK_ACKS_AFTER_MARK)
-    r.marks = (r.marks + marked) & MARKS_MASK
+    if unlikely(marked):
+        r.marks = (r.marks + 1) & MARKS_MASK
 
     start = end = 0
     duplicate = seq < r.nxt or (r.held > 0 and holds(r, seq))
-    if duplicate:
+    if unlikely(duplicate):
         r.quick = QUICK_ACKS
         if seq < r.nxt and not r.unacked:
             r.echo = max(r.echo, frame.stamp)
-    elif frame.stamp < r.echo - PAWS_WINDOW:
+    elif unlikely(frame.stamp < r.echo - PAWS_WINDOW):
         # A retransmission has overtaken it, so its timestamp looks old (RFC 7323, section 5.3).
         urgent = True
     else:
@@ -108,7 +110,7 @@ def on_segment(stack: Stack, tcp: Socket, frame: Frame, now: float) -> bool:
             start, end = hold(stack.pool.allocator, r, seq)
             urgent = True
 
-    if not (urgent or r.quick or r.unacked):
+    if not urgent | (r.quick > 0) | r.unacked:
         r.scheduled_delay = frame.scheduled_delay
         start_waiting(stack.waiting, tcp, now)
         return False
@@ -125,7 +127,7 @@ def start_waiting(waiting: Waiting, tcp: Socket, now: float) -> None:
     r.unacked = True
     r.ack_at = now + ACK_DELAY
     r.earlier, r.later = waiting.last, NULL
-    if waiting.last:
+    if likely(waiting.last):
         waiting.last.receiver.later = tcp
     else:
         waiting.first = tcp

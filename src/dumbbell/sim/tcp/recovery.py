@@ -30,7 +30,7 @@ def reopen(tcp: Socket) -> None:
 def reduce_window(tcp: Socket, delivered: int, progress: bool) -> None:
     """Proportional rate reduction. `progress` allows the slow-start bound's extra segment."""
     c = tcp.c
-    in_flight = pipe(tcp.board)
+    in_flight = pipe(tcp)
     goal = driver.reduction_target(tcp)
     room = math.floor(min(goal / c.mss, 1e15) + 1e-9) - in_flight
     tcp.prr_delivered += delivered
@@ -82,6 +82,7 @@ def leave_phase(stack: Stack, tcp: Socket, frame: Frame) -> bool:
         undo_reduction(tcp)
     elif is_over and c.phase >= RECOVERY:
         scoreboard.age_window(tcp)
+        scoreboard.trim(stack.pool.allocator, tcp)
     tcp.undo_before = 0.0
     if c.undone or is_over:
         reopen(tcp)

@@ -5,18 +5,19 @@ Each operation costs a constant, amortised, however large the window is.
 
 import math
 
-from dumbbell.native.allocator import Allocator
-from dumbbell.native.primitives import rarely
+from dumbbell.native.allocator import Allocator, halve
+from dumbbell.native.primitives import likely, rarely, unlikely
 from dumbbell.sim.tcp.state import Fifo, NewlyAcked, Scoreboard, Segment, Socket, append
 
 DUPTHRESH = 3
+SPARE_ROOM = 8  # a ring may be this many times as long as the window after a recovery
 WIDE_RECOVERIES = 16  # how many a widened reordering window lasts for
 
 
 def settle(tcp: Socket, seq: int, segment: Segment, news: NewlyAcked, now: float) -> None:
     """Account for a segment that has just been acknowledged, in either way."""
     board = tcp.board
-    if segment.lost:
+    if unlikely(segment.lost):
         segment.lost = False
         board.lost -= 1
     else:
@@ -24,15 +25,15 @@ def settle(tcp: Socket, seq: int, segment: Segment, news: NewlyAcked, now: float
         board.resent_flight -= segment.resent
     news.count += 1
     news.first_sent_at = min(news.first_sent_at, segment.sent_at)
-    if not news.newest or segment.order > news.newest.order:
+    if not news.newest or likely(segment.order > news.newest.order):
         news.newest = segment
-    if segment.resent:
+    if unlikely(segment.resent):
         news.ambiguous = True
         if now - segment.sent_at < tcp.c.min_rtt:
             return  # section 6.2, step 2: too soon to be the retransmission's ACK
-    elif seq < board.fack:
+    elif unlikely(seq < board.fack):
         board.reordering_seen = True  # step 3
-    if segment.order > board.rack_order:
+    if likely(segment.order > board.rack_order):
         board.rack_order = segment.order
         board.rack_sent_at = segment.sent_at
         board.rack_acked_at = now
@@ -43,10 +44,12 @@ def acknowledge(tcp: Socket, until: int, news: NewlyAcked, now: float) -> None:
     while board.una < until:
         segment = board.segments[board.una]
         if segment.skip:
-            board.sacked -= 1
+            run = min(segment.skip, until - board.una)
+            board.sacked -= run
+            board.una += run
         else:
             settle(tcp, board.una, segment, news, now)
-        board.una += 1
+            board.una += 1
 
 
 def acknowledge_block(tcp: Socket, start: int, end: int, news: NewlyAcked, now: float) -> None:
@@ -168,6 +171,16 @@ def forgive_losses(allocator: Allocator, board: Scoreboard) -> None:
     board.flight += board.lost
     board.lost = 0
     board.rack_next = board.una
+
+
+@rarely
+def trim(allocator: Allocator, tcp: Socket) -> None:
+    """Shrink the rings that slow start left too large, which would crowd the processor's cache."""
+    board, r = tcp.board, tcp.receiver
+    while board.segments.length > SPARE_ROOM * (board.nxt - board.una + 2):
+        halve(allocator, board.segments, board.una, board.nxt)
+    while r.runs.length > board.segments.length and not r.held:
+        halve(allocator, r.runs, 0, 0)
 
 
 def pop_lost(board: Scoreboard, fifo: Fifo) -> int:

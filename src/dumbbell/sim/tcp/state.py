@@ -4,6 +4,7 @@ from typing import Annotated
 
 from dumbbell.interface import Ack, Ints, Shape
 from dumbbell.native.allocator import Allocator, double
+from dumbbell.native.primitives import unlikely
 from dumbbell.native.records import Int8, Int32, Record, Ref, Ring, Span
 from dumbbell.runtime.app_driver import AppDriver, AppSetup
 from dumbbell.runtime.binding import HookTable
@@ -24,6 +25,7 @@ class FlowGroup(Record):
     return_line: int  # the delay line that holds its ACKs for `rtt`
     ecn: Int8  # the codepoint of its data
     exact_ecn: bool
+    skips_rate: bool  # its sender reads none of `rate.ACK_FIELDS`
     reliable: bool
     owns_window: bool
     sack: bool
@@ -56,29 +58,33 @@ class FlowTotals(Record):
 class PacketFates(Record):
     """What became of the packets that a flow sent after the warm-up."""
 
-    dropped: int  # by a queue or a policer
-    lost: int  # on the wire
-    datagrams: int  # that arrived; the fields below describe these
+    datagrams: int  # that arrived; the next three describe these
     delay_sum: float  # one way, without the propagation delay
     last_delay: float
     jitter_sum: float
+    dropped: int  # by a queue or a policer
+    lost: int  # on the wire
 
 
 class FlowState(Record):
-    """One row of the result: a single transfer, or a stream of short ones."""
+    """One row of the result: a single transfer, or a stream of short ones.
+
+    Most packets touch only two cache lines: that of `totals`, and that in which `batch` begins.
+    """
 
     totals: FlowTotals
     last_delivery: float
-    queueing: Ref[Histogram]  # of RTT, or datagram delay, above the base; null once it has ended
-    batch: PendingDelays
     group: Ref[FlowGroup]
     socket: Ref["Socket"]  # its latest, which another flow may have reused since
     app: Ref[AppDriver]
     opened: int  # connections, if its application has several
-    unfinished: int  # transfers
-    drops: int  # by queues and policers, since the start of the run
     fates: PacketFates
+    drops: int  # by queues and policers, since the start of the run
+    batch: PendingDelays
+    queueing: Histogram  # of RTT, or datagram delay, above the base; empty once the flow has ended
+    unfinished: int  # transfers
     at_warmup: FlowTotals
+    at_sample: FlowTotals  # when the series last had a row added
     percentiles: Percentiles
 
 
@@ -115,19 +121,20 @@ class Fifo(Record):
 class Scoreboard(Record):
     una: int  # the oldest unacknowledged segment
     nxt: int  # the first never sent
-    flight: int  # sent, and neither acknowledged nor thought lost
-    sacked: int
-    lost: int  # waiting to be sent again
-    dupacks: int  # without SACK: segments that duplicate ACKs say have left the network
+    flight: Int32  # sent, and neither acknowledged nor thought lost
+    sacked: Int32
+    lost: Int32  # waiting to be sent again
+    dupacks: Int32  # without SACK: segments that duplicate ACKs say have left the network
     transmissions: int
     segments: Ring[Segment]
     rack_order: int  # the most recently sent segment known to have arrived
     rack_sent_at: float
     rack_acked_at: float
-    rack_next: int  # RACK has finished with first transmissions below this
     fack: int  # one past the highest segment that has been SACKed
-    resent_flight: int  # the part of `flight` that is retransmissions: Linux's retrans_out
+    resent_flight: Int32  # the part of `flight` that is retransmissions: Linux's retrans_out
     reordering_seen: bool
+
+    rack_next: int  # RACK has finished with first transmissions below this
     resent: Fifo  # retransmissions in flight, oldest first
     to_resend: Fifo
     to_resend_first: Fifo  # lost retransmissions, which are the oldest holes
@@ -143,16 +150,16 @@ class HeldSegment(Record):
 class Receiver(Record):
     nxt: int
     unacked: bool  # a segment has come since the last ACK
-    quick: int  # ACKs still to send without delay
-    held: int  # segments out of order
+    last_marked: bool
+    quick: Int8  # ACKs still to send without delay
+    held: Int32  # segments out of order
+    marks: Int32
     echo: float
     last_arrival: float
     scheduled_delay: float  # of the segment whose ACK is being delayed
     ack_at: float  # the delayed ACK's deadline, while `unacked`
     earlier: Ref["Socket"]  # its neighbours in `Stack.waiting`
     later: Ref["Socket"]
-    marks: Int32
-    last_marked: bool
     runs: Ring[HeldSegment]
 
 
@@ -186,44 +193,50 @@ class Undo(Record):
 class Socket(Driver):
     """Both ends of one connection. Sockets are recycled, with their rings, within a group."""
 
+    # With many flows, each cache line of a socket costs a wait. So fields are in order of use.
+    # Every ACK uses these, up to the middle of `board`.
+    available: int  # segments that the application has written
+    wake: float  # no later than any of its deadlines
+    app_wake: float  # the application's timer, or the flow's stop
+    retransmit_at: float
+    pace_at: float  # when the pacer will release the next burst, if one is waiting
+    limited_until: int  # window validation, as in tcp_cwnd_validate
+    delivered_at: float  # this and the next two: delivery-rate estimation
+    first_sent_at: float
+    app_limited_until: float
+    probe_end: int  # `board.nxt` when the tail-loss probe left; 0 if none is out
+    prr_out: int
+    slot: Int32  # in the event queue of timers
+    marks: Int32  # as last reported
+    timeouts: Int32  # in a row
+    retransmit_for: Int8  # `timers.TIMEOUT`, `PROBE` or `REORDERING`
+    probe_resent: bool
+    skips_rate: bool  # as in its group
+    board: Scoreboard
+
+    # Recovery from a loss uses these, and the rest of `board`.
+    recover: int  # `board.nxt` when the current phase began
+    undo_before: float  # an ACK that echoes an earlier time shows a timeout to be spurious
+    prr_delivered: int
+    undo: Undo
+
+    paced_at: float  # when the pacer last released a burst
+    paced_bytes: float
+    paced_rate: float  # the pacing rate at that time
+
+    # Both ends use these.
+    estimator: Estimator
     group: Ref[FlowGroup]
     flow: Ref[FlowState]
     id: int  # in each of its packets; -1 once closed
     last: int  # the final segment
-    last_size: int
-    wake: float  # no later than any of its deadlines
-    estimator: Estimator
+
     receiver: Receiver
-    board: Scoreboard
 
-    available: int  # segments that the application has written
-    retransmit_at: float
-    retransmit_for: int  # `timers.TIMEOUT`, `PROBE` or `REORDERING`
-    paced_at: float  # when the pacer last released a burst
-    paced_bytes: float
-    paced_rate: float  # the pacing rate at that time
-    pace_at: float  # when it will release the next, if one is waiting
-    limited_until: int  # window validation, as in tcp_cwnd_validate
-
-    delivered_at: float  # delivery-rate estimation
-    first_sent_at: float
-    app_limited_until: float
-
-    marks: int  # as last reported
-    recover: int  # `board.nxt` when the current phase began
-    probe_end: int  # `board.nxt` when the tail-loss probe left; 0 if none is out
-    probe_resent: bool
-    timeouts: int  # in a row
-    undo_before: float  # an ACK that echoes an earlier time shows a timeout to be spurious
-    prr_delivered: int
-    prr_out: int
+    # Few packets need the rest.
+    last_size: int
     reordering: ReorderingWindow
-    undo: Undo
-
-    app_wake: float  # the application's timer, or the flow's stop
-    slot: int  # in the event queue of timers
-
-    paused: bool  # few packets need this or what follows, so `prefetching` stops here
+    paused: bool
     is_shut: bool  # the application will write no more
     offered: int  # bytes that the fair shares have been told of
     transfer: Ref[Transfer]
@@ -264,7 +277,7 @@ class Stack(Record):
 
 def update_in_flight(tcp: Socket) -> None:
     """Comes before each report to the driver."""
-    tcp.c.in_flight = float(pipe(tcp.board)) * tcp.c.mss
+    tcp.c.in_flight = float(pipe(tcp)) * tcp.c.mss
 
 
 def receiver_time(tcp: Socket, now: float) -> float:
@@ -285,9 +298,10 @@ def count_discard(stack: Stack, flow: FlowState, frame: Frame) -> None:
         flow.fates.dropped += not frame.lost_on_wire
 
 
-def pipe(board: Scoreboard) -> int:
+def pipe(tcp: Socket) -> int:
     """Segments in the network (RFC 6675)."""
-    return max(board.flight - board.dupacks, 0)
+    board = tcp.board
+    return board.flight if tcp.group.sack else max(board.flight - board.dupacks, 0)
 
 
 def bytes_sent(tcp: Socket) -> int:
@@ -298,7 +312,7 @@ def bytes_sent(tcp: Socket) -> int:
 def payload(tcp: Socket, seq: int) -> int:
     if tcp.group.messages:
         return tcp.starts[seq + 1] - tcp.starts[seq]
-    return tcp.last_size if seq == tcp.last else tcp.group.mss
+    return tcp.last_size if unlikely(seq == tcp.last) else tcp.group.mss
 
 
 def append(allocator: Allocator, fifo: Fifo, seq: int) -> None:

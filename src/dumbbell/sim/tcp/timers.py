@@ -3,6 +3,7 @@
 import math
 
 from dumbbell.interface import RECOVERY
+from dumbbell.native.primitives import choose
 from dumbbell.sim.tcp.state import Socket
 
 MIN_VARIANCE = 0.2  # TCP_RTO_MIN: the RTO is srtt + max(200 ms, 4 rttvar)
@@ -29,14 +30,13 @@ def update_estimate(tcp: Socket, rtt: float) -> None:
     tcp.c.srtt += error * 0.125
     change = abs(error) - e.mdev * 0.25
     # A falling RTT is no reason for a longer timeout, so it counts for an eighth.
-    e.mdev += change * 0.125 if (error < 0.0) & (change > 0.0) else change
+    e.mdev += choose((error < 0.0) & (change > 0.0), change * 0.125, change)
     e.mdev_max = max(e.mdev_max, e.mdev)
     e.rttvar = max(e.rttvar, e.mdev_max)
-    # With many flows no processor can predict the end of a round, so this has no branch.
-    ended, nxt = tcp.board.una > e.round_end, tcp.board.nxt
-    e.rttvar -= (e.rttvar - e.mdev_max) * (0.25 * ended)
-    e.mdev_max = MIN_VARIANCE if ended else e.mdev_max
-    e.round_end = nxt if ended else e.round_end
+    ended = tcp.board.una > e.round_end
+    e.rttvar = choose(ended, e.rttvar - (e.rttvar - e.mdev_max) * 0.25, e.rttvar)
+    e.mdev_max = choose(ended, MIN_VARIANCE, e.mdev_max)
+    e.round_end = choose(ended, tcp.board.nxt, e.round_end)
     e.rto = min(tcp.c.srtt + e.rttvar, MAX_RTO)
 
 
