@@ -28,6 +28,19 @@ from benchmarks.common import (
 RELEASED = "0dae31b"
 CHECKOUT = Path(__file__).resolve().parents[1]
 SHAPES = FEW, MANY, THOUSAND, *NEARBY, Shape(120, 100, 40, 400, 150)
+UNLIKE = Shape(150, 300, 25, 600, 50), Shape(1500, 800, 120, 6000, 25)
+VARIANTS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
+    "NewReno": lambda plain: plain,
+    "CUBIC": lambda plain: plain | {"flow": [plain["flow"][0] | {"sender": "cubic"}]},
+    "CoDel": lambda plain: plain | {"link": [plain["link"][0] | {"queue": "codel"}]},
+    "0.1% loss": lambda plain: plain | {"link": [plain["link"][0] | {"loss": 0.001}]},
+    "two links": lambda plain: plain | {"link": plain["link"] * 2},
+}
+CASES = {shape.label: shape.scenario() for shape in SHAPES} | {
+    f"{shape.label}, {name}": change(shape.scenario())
+    for shape in (NEARBY[0], *UNLIKE)
+    for name, change in VARIANTS.items()
+}
 REPEATS = 9
 
 
@@ -70,13 +83,13 @@ def speed(commit: str) -> Table:
 
     def rows() -> Iterator[list[Any]]:
         with _sources(commit) as (old, new), _timer(old) as before, _timer(new) as now:
-            for shape in SHAPES:
+            for label, scenario in CASES.items():
                 turns = range(1 + REPEATS)  # the first may compile
-                pairs = [[run(scenario=shape.scenario()) for run in (before, now)] for _ in turns]
+                pairs = [[run(scenario=scenario) for run in (before, now)] for _ in turns]
                 then, ours = map(min, zip(*pairs[1:], strict=True))
                 ratios = [a.ns_per_packet / b.ns_per_packet for a, b in pairs[1:]]
                 yield [
-                    shape.label,
+                    label,
                     1e3 / then.ns_per_packet,
                     1e3 / ours.ns_per_packet,
                     then.ns_per_packet / ours.ns_per_packet,

@@ -55,6 +55,11 @@ class Run(NamedTuple):
     def ns_per_packet(self) -> float:
         return 1e9 * self.cpu_s / self.packets
 
+    @property
+    def ns_per_packet_sent(self) -> float:
+        """On one link, whose dropped packets are simulated too."""
+        return self.ns_per_packet * (1 - self.drop_fraction)
+
 
 def simulate(scenario: Any, repeats: int = 3, **changes: Any) -> Run:
     """The least CPU time around `dumbbell.run`. The first repeat may include compiling."""

@@ -12,14 +12,14 @@ from dumbbell.runtime import catalog
 
 
 def algorithms() -> Table:
-    """Cost per packet carried, as a multiple of NewReno's on droptail (Mbps, share dropped)."""
+    """Cost per packet sent, as a multiple of NewReno's on droptail (Mbps, share dropped)."""
     sizes = FEW, MANY, THOUSAND
     shapes = [shape._replace(seconds=shape.seconds / 2).scenario() for shape in sizes]
 
     def cost(scenario: dict[str, Any], changes: dict[str, Any]) -> str:
         pairs = [(simulate(scenario, 1, **changes), simulate(scenario, 1)) for _ in range(6)]
         run, base = map(min, zip(*pairs, strict=True))
-        ratio = run.ns_per_packet / base.ns_per_packet
+        ratio = run.ns_per_packet_sent / base.ns_per_packet_sent
         return f"{ratio:.2f} ({run.goodput_mbps:.0f}, {run.drop_fraction:.0%})"
 
     def rows() -> Iterator[list[Any]]:

@@ -159,6 +159,7 @@ OWN_REFUSALS = {
             "train one at a time",
         ),
         *(({"--tune": GIVEN, "--sender": sender}, "tune") for sender in (None, "qtcp_plus")),
+        ({"--tune": GIVEN, "--out": "out/mine.npz"}, "tuned options are not a policy"),
         ({"--tune": GIVEN, "--start": GIVEN}, "start names a policy"),
         ({"--objective": GIVEN, "--delay-weight": GIVEN}, "parts of regret"),
         ({"NETWORKS": "traces", "--rate": GIVEN}, "--rate has no effect"),

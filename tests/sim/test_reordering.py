@@ -16,6 +16,7 @@ class Late:
         link = {"rate": "12Gbps", "buffer": "1000p"}
         flow = {"rtt": "100ms", "max_rate": "1.2Mbps", "delayed_ack": False, **flow}
         self.sim = Simulation(dumbbell.load_scenario(network("100s", link=link, **flow)))
+        self.sim.version = "any network"  # since its wire changes during the run
         self.wire = self.sim.links[0].record.wire
         self.wait(1.005)
         self.tcp = self.sim.socket(0)

@@ -1,5 +1,6 @@
 """Build a `World` from a scenario, and run it in resumable steps."""
 
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -82,7 +83,7 @@ class Simulation:
     def now(self) -> float:
         return self.world.now
 
-    @property
+    @functools.cached_property
     def version(self) -> str:
         """The quickest version of the event loop that has all that this run needs."""
         links = [link.record for link in self.links]
