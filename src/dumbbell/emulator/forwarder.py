@@ -118,7 +118,7 @@ def summarise(f: Forwarder) -> None:
     histogram.summarise(f.lateness, f.late_percentiles)
     for index in range(f.stages.length):
         if f.stages[index].link:
-            histogram.summarise(f.stages[index].link.waits, f.stages[index].link.percentiles)
+            link.find_percentiles(f.stages[index].link)
 
 
 def clock(f: Forwarder) -> float:

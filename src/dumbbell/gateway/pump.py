@@ -103,6 +103,7 @@ def run(p: Pump) -> None:
             system.wait(p.waiter, gap, gap > SHORTEST_SLEEP)
         while p.link.discarded.head:
             recycle(p.pool, pop(p.link.discarded))
+        link.flush_waits(p.link)  # Python may read them at any time
     p.lease.end_ns = 0
     flush(p)
 

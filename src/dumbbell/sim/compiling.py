@@ -16,22 +16,25 @@ from dumbbell.sim.world import World
 
 # Most runs are bulk TCP over one clean link. So the event loop has versions that leave features
 # out. A run takes the first whose flags have these values in all of its records.
-ONE_CLEAN_LINK: dict[Flag, bool] = {
+_BULK_TCP: dict[Flag, bool] = {
     (World, "is_capturing"): False,
-    (World, "has_one_link"): True,
     (FlowGroup, "reliable"): True,
     (FlowGroup, "sack"): True,
     (FlowGroup, "has_app"): False,
     (FlowGroup, "messages"): False,
-    (FlowGroup, "has_ack_path"): False,
+}
+_ONE_LINK = _BULK_TCP | {(World, "has_one_link"): True, (FlowGroup, "has_ack_path"): False}
+_CLEAN: dict[Flag, bool] = {
     (LinkState, "has_policer"): False,
     (Wire, "lossy"): False,
     (Wire, "delaying"): False,
     (Wire, "reorders"): False,
 }
 VERSIONS: dict[str, dict[Flag, bool]] = {
-    "one drop-tail link": ONE_CLEAN_LINK | {(LinkState, "has_hooks"): False},
-    "one link": ONE_CLEAN_LINK,
+    "one clean drop-tail link": _ONE_LINK | _CLEAN | {(LinkState, "has_hooks"): False},
+    "one clean link": _ONE_LINK | _CLEAN,
+    "one link": _ONE_LINK,
+    "clean links": _BULK_TCP | _CLEAN,
     "any network": {},
 }
 
@@ -46,6 +49,7 @@ _SELDOM_CALLED_BY_THE_LOOP = (
     connections.open_next,
     connections.update_claim,
     histogram.flush,
+    histogram.flush_waits,
     measure.observe,
     recovery.begin_reduction,
     recovery.judge_probe,

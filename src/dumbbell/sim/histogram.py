@@ -25,6 +25,7 @@ ROW, ROWS = 1 << ROW_BITS, 28
 BINS = ROWS * ROW
 LEVELS = 101
 BATCH = 100  # makes a `FlowState` a whole number of cache lines
+LINK_BATCH = 256
 
 
 class Row(Record):
@@ -42,13 +43,20 @@ class Histogram(Record):
     rows: Annotated[Ints, Shape(ROWS)]  # addresses, or 0
 
 
-class PendingDelays(Record):
-    """Delays to add together, since with thousands of histograms each visit misses the cache."""
+class PendingBins(Record):
+    """A flow's delays to add together, as with many flows each visit misses the cache."""
 
     count: int
     low: float
     high: float
     bins: Annotated[NDArray[np.int16], Shape(BATCH)]
+
+
+class PendingDelays(Record):
+    """A link's delays to add together, since vector instructions find their bins faster."""
+
+    count: int
+    bits: Annotated[Ints, Shape(LINK_BATCH)]  # these order as the delays do, none being negative
 
 
 class Percentiles(Record):
@@ -95,9 +103,7 @@ def bins_of(histogram: Histogram) -> Ints:
     return np.concatenate([row.bins for row in rows])
 
 
-def add_later(
-    allocator: Allocator, histogram: Histogram, batch: PendingDelays, delay: float
-) -> None:
+def add_later(allocator: Allocator, histogram: Histogram, batch: PendingBins, delay: float) -> None:
     batch.low = choose(batch.count > 0, min(batch.low, delay), delay)
     batch.high = max(batch.high, delay)
     batch.bins[np.uint64(batch.count)] = bin_of(delay)
@@ -107,12 +113,35 @@ def add_later(
 
 
 @rarely
-def flush(allocator: Allocator, histogram: Histogram, batch: PendingDelays) -> None:
+def flush(allocator: Allocator, histogram: Histogram, batch: PendingBins) -> None:
     if batch.count:
         widen(histogram, batch.low, batch.high)
     for place in range(batch.count):
         count_bin(allocator, histogram, int(np.uint16(batch.bins[place])))
     histogram.count += batch.count
+    batch.count = 0
+
+
+def add_wait(allocator: Allocator, histogram: Histogram, batch: PendingDelays, wait: float) -> None:
+    batch.bits[np.uint64(batch.count)] = float_bits(wait)
+    batch.count += 1
+    if batch.count == LINK_BATCH:
+        flush_waits(allocator, histogram, batch)
+
+
+@rarely
+def flush_waits(allocator: Allocator, histogram: Histogram, batch: PendingDelays) -> None:
+    count, items = batch.count, batch.bits
+    if not count:
+        return
+    low = high = int(items[0])
+    for place in range(count):
+        low, high = min(low, items[place]), max(high, items[place])
+        items[place] = bin_of(bits_float(items[place]))
+    widen(histogram, bits_float(low), bits_float(high))
+    for place in range(count):
+        count_bin(allocator, histogram, int(np.uint16(items[place])))
+    histogram.count += count
     batch.count = 0
 
 

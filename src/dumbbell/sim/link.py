@@ -17,7 +17,7 @@ from dumbbell.native.primitives import Hook, invoke, item_size, likely, unlikely
 from dumbbell.native.records import NULL, Record, Ref, Span, at
 from dumbbell.runtime.binding import HookTable, blame, reset_state
 from dumbbell.sim import histogram
-from dumbbell.sim.histogram import Histogram, Percentiles
+from dumbbell.sim.histogram import Histogram, PendingDelays, Percentiles
 from dumbbell.sim.packets import Frame, FrameList, Pool, pop, push
 from dumbbell.sim.service import Cycle, Service, finish_at, ready_at, value_at
 
@@ -99,6 +99,7 @@ class LinkState(Record):
     backlog: Backlog
     at_warmup: LinkTotals
     allocator: Ref[Allocator]
+    recent_waits: PendingDelays  # `flush_waits` moves these to `waits`
     waits: Histogram
     percentiles: Percentiles
 
@@ -233,13 +234,22 @@ def send_next(link: LinkState, now: float) -> float:
         link.totals.served += 1
         link.totals.wait += q.sojourn
         if likely(now >= link.measure_from):
-            histogram.add(link.allocator, link.waits, q.sojourn)
+            histogram.add_wait(link.allocator, link.waits, link.recent_waits, q.sojourn)
         link.sending = frame
         return finish_at(link.service, now, float(packet.size + link.overhead))
     if q.busy:
         q.busy = False
         ask(link, link.hooks.on_idle)
     return math.inf
+
+
+def flush_waits(link: LinkState) -> None:
+    histogram.flush_waits(link.allocator, link.waits, link.recent_waits)
+
+
+def find_percentiles(link: LinkState) -> None:
+    flush_waits(link)
+    histogram.summarise(link.waits, link.percentiles)
 
 
 def finish(link: LinkState, now: float) -> Frame:

@@ -5,7 +5,7 @@ import math
 from dumbbell.native.primitives import copy, rarely
 from dumbbell.native.records import address_of
 from dumbbell.sim import fair_share, histogram
-from dumbbell.sim.link import LinkState, tokens_at
+from dumbbell.sim.link import LinkState, find_percentiles, tokens_at
 from dumbbell.sim.tcp.state import FlowState
 from dumbbell.sim.world import FlowSeries, LinkSample, World
 
@@ -83,4 +83,4 @@ def summarise(world: World) -> None:
         if world.flows[i].queueing.count or world.flows[i].batch.count:
             summarise_flow(world, world.flows[i])
     for i in range(world.ports.length):
-        histogram.summarise(world.ports[i].link.waits, world.ports[i].link.percentiles)
+        find_percentiles(world.ports[i].link)

@@ -9,7 +9,7 @@ from dumbbell.native.records import Int8, Int32, Record, Ref, Ring, Span
 from dumbbell.runtime.app_driver import AppDriver, AppSetup
 from dumbbell.runtime.binding import HookTable
 from dumbbell.runtime.driver import Driver
-from dumbbell.sim.histogram import Histogram, PendingDelays, Percentiles
+from dumbbell.sim.histogram import Histogram, PendingBins, Percentiles
 from dumbbell.sim.packets import SACK_BLOCKS, Frame, FrameList, Pool
 
 
@@ -80,7 +80,7 @@ class FlowState(Record):
     opened: int  # connections, if its application has several
     fates: PacketFates
     drops: int  # by queues and policers, since the start of the run
-    batch: PendingDelays
+    batch: PendingBins
     queueing: Histogram  # of RTT, or datagram delay, above the base; empty once the flow has ended
     unfinished: int  # transfers
     at_warmup: FlowTotals
