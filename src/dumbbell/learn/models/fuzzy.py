@@ -78,12 +78,12 @@ def evaluate(w: Weights, steps: Any, inputs: Floats, truths: Floats, outputs: Fl
     for bank in range(len(w.banks)):
         x, y, z = inputs[w.banks[bank, 0]], inputs[w.banks[bank, 1]], inputs[w.banks[bank, 2]]
         first, a, b, c = locate(x, y, z)
+        for n in range(FIRING):
+            truths[bank * RULES + corner(first, n)] = corner_truth(n, a, b, c)
         for k in range(len(outputs)):
             total = 0.0
-            for n in range(FIRING):
-                row = bank * RULES + corner(first, n)
-                truths[row] = corner_truth(n, a, b, c)
-                total += truths[row] * steps[row, k]
+            for n in range(FIRING):  # the truths are still in registers, so none is read back
+                total += corner_truth(n, a, b, c) * steps[bank * RULES + corner(first, n), k]
             outputs[k] += total
 
 

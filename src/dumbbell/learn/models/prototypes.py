@@ -37,6 +37,7 @@ class Weights(NamedTuple):
     signals: NDArray[np.uint8]
     centres: NDArray[np.float32]
     slopes: NDArray[np.float32]  # 1 / radius
+    has_second_conditions: bool  # other than ones that always hold
     readout: NDArray[np.float32]  # the steps
     evaluate: Function
 
@@ -48,7 +49,10 @@ def grade(w: Weights, inputs: Floats, condition: int, i: int) -> np.float32:
 
 def evaluate(w: Weights, steps: Any, inputs: Floats, membership: Floats, outputs: Floats) -> None:
     for i in range(len(membership)):
-        membership[i] = grade(w, inputs, 0, i) * grade(w, inputs, 1, i)
+        membership[i] = grade(w, inputs, 0, i)
+    if w.has_second_conditions:
+        for i in range(len(membership)):
+            membership[i] = np.float32(membership[i]) * grade(w, inputs, 1, i)
     for k in range(len(outputs)):
         outputs[k] = 0.0
     for i in range(len(membership)):
@@ -101,7 +105,8 @@ class PrototypeTable(Model):
         indices = np.clip(tables["signals"].astype(float), 0, len(signals) - 1).astype(np.uint8)
         slopes = 1 / np.maximum(radii, MIN_RADIUS)
         centres, slopes, steps = (table.astype(np.float32) for table in (centres, slopes, steps))
-        return Weights(indices.T, centres.T, slopes.T, steps, evaluate)
+        has_second = any(signals[i] != "zero" for i in indices[:, 1]) or bool(centres[:, 1].any())
+        return Weights(indices.T, centres.T, slopes.T, has_second, steps, evaluate)
 
     def with_readout(self, tables: Tables, readout: Floats) -> Tables:
         return tables | {"steps": readout}

@@ -78,9 +78,9 @@ class State(Record):
     undone_at: float  # when a timeout was last found to be spurious
     monitor: Monitor
     prior_window: float  # before a timeout
-    timed_out: bool  # and has not yet recovered
+    work: Workspace  # placed so that the shipped network's hidden units begin a cache line
+    timed_out: bool  # and has not yet recovered from that
     decision: Decision
-    work: Workspace
     nudger: online.Nudger
 
 
