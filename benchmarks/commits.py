@@ -27,10 +27,11 @@ from benchmarks.common import (
 
 RELEASED = "0dae31b"
 CHECKOUT = Path(__file__).resolve().parents[1]
-SHAPES = FEW, MANY, THOUSAND, *NEARBY, Shape(120, 100, 40, 400, 150)
+SHAPES = sorted(
+    [FEW, MANY, THOUSAND, *NEARBY, Shape(120, 100, 40, 400, 150), Shape(1000, 200, 40, 1000, 60)]
+)
 UNLIKE = Shape(150, 300, 25, 600, 50), Shape(1500, 800, 120, 6000, 25)
 VARIANTS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
-    "NewReno": lambda plain: plain,
     "CUBIC": lambda plain: plain | {"flow": [plain["flow"][0] | {"sender": "cubic"}]},
     "CoDel": lambda plain: plain | {"link": [plain["link"][0] | {"queue": "codel"}]},
     "0.1% loss": lambda plain: plain | {"link": [plain["link"][0] | {"loss": 0.001}]},

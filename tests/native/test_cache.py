@@ -147,3 +147,30 @@ def test_root_leaves_no_cache_in_another_user_s_home(compiles, tmp_path):
     give_away(tmp_path)
     assert compiles()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_library_is_compiled_here_if_the_other_process_fails(monkeypatch, tmp_path):
+    monkeypatch.setenv("DUMBBELL_CACHE", str(tmp_path))
+    monkeypatch.setattr(loader, "_loaded", {})
+    monkeypatch.setattr(loader, "_compiling", {})
+    monkeypatch.setattr(loader, "_cores", lambda: 2)
+    entries = {"double": Entry(double, (int,), int)}
+    assert loader.compile_elsewhere(double, entries)  # a call that fails, for want of an argument
+    assert loader.load("test", entries).function("double")(4) == 8
+    monkeypatch.setattr(loader, "_compiling", {})
+    assert not loader.compile_elsewhere(double, entries)
+
+
+@pytest.mark.slow
+def test_a_first_run_leaves_the_support_library_to_another_process(tmp_path):
+    script = """
+import logging, dumbbell
+from dumbbell.native import loader
+loader._cores = lambda: 2
+logging.basicConfig(level="INFO")
+dumbbell.run(duration="1s")
+"""
+    env = os.environ | {"DUMBBELL_CACHE": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "the simulator for" in done.stderr and "support library" not in done.stderr

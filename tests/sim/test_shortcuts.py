@@ -54,6 +54,13 @@ def test_newreno_skips_rate_samples_but_a_users_sender_never_does():
     assert not may_read(catalog.resolve("sender", "newreno"))
 
 
+def test_prefetching_changes_nothing():
+    scenario = load_scenario(network("3s", sender="bbr", **CROWDED))
+    always = Simulation(scenario)
+    always.world.stack.cached_packets = -1
+    assert figures(always) == figures(Simulation(scenario))
+
+
 def test_each_flows_record_begins_a_cache_line():
     assert layout(FlowState).size % LINE == 0
     assert Simulation(load_scenario(network(count=3))).flows.ctypes.data % LINE == 0

@@ -7,15 +7,22 @@ from dumbbell.scenario import load_scenario
 from dumbbell.sim.simulation import Simulation
 from dumbbell.sim.summary import summarise
 
+LINK = {"rate": "20Mbps", "buffer": "30p"}
+LOSSY = LINK | {"loss": 0.01}
+PATHS = [
+    ("one clean drop-tail link", [LINK]),
+    ("one clean link", [LINK | {"queue": "fq_codel"}]),
+    ("one link", [LOSSY]),
+    ("one link", [LINK | {"jitter": "1ms", "queue": "pie"}]),
+    ("one link", [LINK | {"reorder": {"share": 0.1, "by": "2ms"}}]),
+    ("one link", [LINK | {"policer": {"rate": "5Mbps", "burst": "30kB"}}]),
+    ("clean links", [LINK | {"queue": "codel"}, LINK]),
+]
 FEATURES = [
     {"sack": False},
     {"app": "ping"},
     {"on": "1s", "off": "1s"},
     {"sender": "udp", "sender_options": {"rate": "1Mbps"}},
-    {"link": {"loss": 0.01}},
-    {"link": {"jitter": "1ms"}},
-    {"link": {"reorder": {"share": 0.1, "by": "2ms"}}},
-    {"link": {"policer": {"rate": "1Mbps", "burst": "30kB"}}},
 ]
 
 
@@ -25,18 +32,19 @@ def figures(simulation):
 
 
 @pytest.mark.parametrize("sender", ["newreno", "bbr", "dctcp"])
-@pytest.mark.parametrize("queue", ["droptail", "fq_codel"])
-def test_all_versions_give_the_same_result(monkeypatch, sender, queue):
-    link = {"queue": queue, "buffer": "30p"}
-    scenario = load_scenario(network("5s", link=link, sender=sender, count=20, stop="4s"))
-    chosen = Simulation(scenario)
-    assert chosen.version == ("one drop-tail link" if queue == "droptail" else "one link")
-    expected = figures(chosen)
-    for version in ("one link", "any network"):
-        monkeypatch.setattr(Simulation, "version", version)
-        assert figures(Simulation(scenario)) == expected
+@pytest.mark.parametrize(("version", "links"), PATHS)
+def test_each_version_gives_the_full_ones_result(sender, version, links):
+    scenario = load_scenario(network("5s", sender=sender, count=20, stop="4s") | {"link": links})
+    chosen, full = Simulation(scenario), Simulation(scenario)
+    full.version = "any network"
+    assert chosen.version == version
+    assert figures(chosen) == figures(full)
 
 
 @pytest.mark.parametrize("feature", FEATURES, ids=str)
 def test_any_other_feature_takes_the_full_version(feature):
     assert Simulation(load_scenario(network("2s", **feature))).version == "any network"
+
+
+def test_several_links_with_an_impairment_take_the_full_version():
+    assert Simulation(load_scenario(network() | {"link": [LINK, LOSSY]})).version == "any network"

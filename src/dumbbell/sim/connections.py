@@ -5,14 +5,14 @@ import math
 from dumbbell.native.allocator import allocate, double
 from dumbbell.native.primitives import rarely, size_of
 from dumbbell.native.records import at
-from dumbbell.sim import event_queue, fair_share, histogram, measure
+from dumbbell.sim import event_queue, fair_share, histogram, measure, prefetching
 from dumbbell.sim.tcp import lifecycle
 from dumbbell.sim.tcp.state import FlowGroup, Socket
 from dumbbell.sim.world import World
 
 NEXT_TRANSFER = 0  # its slot among the timers
 FIRST_STEP = 0.01  # of the horizon, in seconds
-PACKETS_PER_SOCKET = 3  # between two moves of the horizon: fewer than in most round trips
+SWEEP_PACKETS = 1.5  # for each socket, between two moves of the horizon: under most windows
 MIN_PACKETS = 128
 
 
@@ -58,6 +58,7 @@ def open_next(world: World, now: float) -> Socket:
     tcp.flow = flow
     tcp.transfer = transfer
     flow.socket = tcp
+    world.stack.cached_packets -= prefetching.PACKETS_PER_SOCKET
     lifecycle.connect(tcp, handshake_rtt(world, flow.group, now), now)
     update_claim(world, tcp, 1, now)
     world.started += 1
@@ -90,6 +91,7 @@ def close(world: World, tcp: Socket, now: float) -> None:
     if tcp.board.una > tcp.last:
         tcp.transfer.completed_at = now
     update_claim(world, tcp, -1, now)
+    world.stack.cached_packets += prefetching.PACKETS_PER_SOCKET
     tcp.id = -1
     tcp.next = tcp.group.spare
     tcp.group.spare = tcp
@@ -109,12 +111,12 @@ def look_ahead(world: World) -> None:
     arrivals = 0
     for index in range(world.ports.length):
         arrivals += world.ports[index].link.totals.arrivals
-    is_short = arrivals - horizon.arrivals < PACKETS_PER_SOCKET * world.timer_slots + MIN_PACKETS
+    is_short = arrivals - horizon.arrivals < SWEEP_PACKETS * world.timer_slots + MIN_PACKETS
     horizon.step *= 1.25 if is_short else 0.8
     horizon.time, horizon.arrivals = now + horizon.step, arrivals
     for slot in range(1 + world.ports.length, world.timer_slots):
         tcp = world.sockets[slot]
-        if tcp.retransmit_at <= horizon.time and tcp.id >= 0:
+        if tcp.retransmit_at <= horizon.time:
             arm(world, tcp, tcp.retransmit_at, now)
 
 

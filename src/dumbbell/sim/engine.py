@@ -36,6 +36,7 @@ def begin(world: World) -> None:
     pool, links = world.stack.pool, world.ports.length
     world.timer_slots = 1 + links
     world.ack_wake = math.inf
+    world.stack.cached_packets = prefetching.CACHED_PACKETS
     world.horizon.step = connections.FIRST_STEP
     traffic.reserve(world)
     event_queue.reserve(pool.allocator, world.timers, world.timer_slots)
@@ -86,7 +87,7 @@ def run_events(world: World, until: float, budget: int) -> int:
             else:
                 output.transmit(stack, tcp, now)
                 connections.arm(world, tcp, lifecycle.next_deadline(tcp, world.horizon.time), now)
-            if not is_packet and prefetching.is_worthwhile(stack.pool):
+            if not is_packet and prefetching.is_worthwhile(stack):
                 prepare_timer(world)
         while stack.outbox.head:
             enter_link(world, pop(stack.outbox), now)
@@ -101,7 +102,7 @@ def on_packet(world: World) -> Socket:
     processor can begin this event before it has finished ordering the last one.
     """
     stack = world.stack
-    large = prefetching.is_worthwhile(stack.pool)
+    large = prefetching.is_worthwhile(stack)
     if traffic.link_is_next(world):
         index = traffic.next_link(world)
         world.now = now = world.ports[index].link.due
@@ -219,9 +220,9 @@ def enter_link(world: World, frame: Frame, now: float) -> None:
     index = traffic.link_index(world, (group.ack_path if frame.is_ack else group.path)[frame.hop])
     frame.hop += 1
     entered = world.ports[index].link
-    if prefetching.is_worthwhile(world.stack.pool):
-        prefetching.note(world.ports[index].trail, frame)
     link.arrive(entered, frame, now)
+    if prefetching.is_worthwhile(world.stack) and not entered.discarded.head:
+        prefetching.note(world.ports[index].trail, frame)
     if unlikely(not entered.backlog.busy):
         link.serve(entered, now)
         traffic.schedule_link(world, index)
@@ -295,5 +296,5 @@ def delay(world: World, index: int, frame: Frame) -> None:
     else:
         traffic.schedule_line(world, index, frame.due)
     push(line, frame)
-    if prefetching.is_worthwhile(world.stack.pool):
+    if prefetching.is_worthwhile(world.stack):
         prefetching.note(world.delay_lines[index].trail, frame)

@@ -10,9 +10,10 @@ from typing import Annotated
 from dumbbell.native.primitives import choose, item_size, likely, prefetch, unlikely
 from dumbbell.native.records import LINE, Ints, Record, Shape, address_of, at, layout
 from dumbbell.sim.packets import Frame, Pool
-from dumbbell.sim.tcp.state import Fifo, Socket
+from dumbbell.sim.tcp.state import Fifo, Socket, Stack
 
-WORTHWHILE_PACKETS = 4096  # fewer stay in the processor's cache
+CACHED_PACKETS = 4096  # so many stay in the processor's cache without help
+PACKETS_PER_SOCKET = 8  # a socket takes as much of that cache as this many
 DEPTH = 4  # how many packets ahead; a power of two
 STATE_BYTES = 4 * LINE  # of a sender's state, where most keep what every ACK uses
 # The parts of a socket that an ACK's arrival uses, and that a segment's does.
@@ -28,8 +29,8 @@ class Trail(Record):
     frames: Annotated[Ints, Shape(DEPTH)]
 
 
-def is_worthwhile(pool: Pool) -> bool:
-    return pool.in_use > WORTHWHILE_PACKETS
+def is_worthwhile(stack: Stack) -> bool:
+    return stack.pool.in_use > stack.cached_packets
 
 
 def note(trail: Trail, frame: Frame) -> None:

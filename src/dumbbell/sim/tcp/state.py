@@ -273,6 +273,7 @@ class Stack(Record):
     news: NewlyAcked
     ack: Ack
     measure_from: float
+    cached_packets: int  # how many fit in the processor's cache, beside the open sockets
 
 
 def update_in_flight(tcp: Socket) -> None:
