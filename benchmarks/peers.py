@@ -1,5 +1,6 @@
 """The same networks in ns-2 and ns-3, where they are installed (Debian: ns2, libns3-dev)."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -35,11 +36,18 @@ def ns2(shape: Shape) -> Run | None:
     return Run(process.cpu_s, int(packets), float(ip_mbps) * 1448 / 1500)
 
 
-def ns3(shape: Shape) -> Run | None:
+@functools.cache
+def _has_ns3() -> bool:
     try:
         run_cases.build()
     except (OSError, subprocess.CalledProcessError):
         print("ns-3 is left out: it needs g++ and libns3-dev.", file=sys.stderr)
+        return False
+    return True
+
+
+def ns3(shape: Shape) -> Run | None:
+    if not _has_ns3():
         return None
     flows = f"newreno:{shape.rtt_ms}:{shape.flows}:0:1:0"
     options = {"link": f"{shape.mbps}:{shape.seconds}", "buffer": shape.buffer, "flows": flows}

@@ -22,6 +22,8 @@ eight = Sender(name="eight", on_ack=on_ack, owns_window=True)
 OFFERED = [(sender, own) for sender, own in LINUX_NAMES.items() if own in offered()]
 SHOW = "echo sender=$DUMBBELL_SENDER >&2; echo x > /dev/udp/$DUMBBELL_FAR/9"
 
+pytestmark = pytest.mark.slow
+
 
 def pairwise(*factors):
     """Command lines that hold every pair of levels, chosen greedily. A level is some flags."""

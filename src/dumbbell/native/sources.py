@@ -51,7 +51,9 @@ def current_fingerprint(roots: tuple[Any, ...]) -> str:
     memo = _memo(roots)
     if not (memo and memo["walk"].is_current()):
         walk = _Walk(lambda _: None)
-        memo.update(digest=_digest(walk, roots), walk=walk)
+        digest = _digest(walk, roots)
+        walk.finish()
+        memo.update(digest=digest, walk=walk)
     return str(memo["digest"])
 
 
@@ -85,12 +87,21 @@ class _Walk:
         self.opens_layouts = opens_layouts
         self.seen: dict[Any, int] = {}
         self.opened: list[Any] = []  # keeps them alive, so that no other object takes their ids
+        # What `is_current` looks at again. Names and functions are many, so they have flat lists.
+        self.spaces: list[dict[str, Any]] = []
+        self.names: list[str] = []
+        self.functions: list[Any] = []
         self.watched: list[tuple[Callable[[], Iterable[Any]], list[Any]]] = []
 
     def watch(self, read: Callable[[], Iterable[Any]]) -> list[Any]:
         """Read objects that could be replaced later, and remember which they were."""
         self.watched.append((read, list(read())))
         return self.watched[-1][1]
+
+    def finish(self) -> None:
+        self.watch(lambda: map(dict.get, self.spaces, self.names))
+        self.watch(lambda: map(operator.attrgetter("__code__"), self.functions))
+        self.watch(lambda: map(operator.attrgetter("__defaults__"), self.functions))
 
     def is_current(self) -> bool:
         for read, before in self.watched:
@@ -121,7 +132,9 @@ class _Walk:
             seen[value] = len(seen)
             yield from self.describe(_parts(value), [])
             if not isinstance(value, Layout):
-                self.watch(lambda: _replaceable_parts(value))
+                self.functions.append(value)
+                if value.__closure__ or value.__kwdefaults__:
+                    self.watch(lambda: _cells_and_keywords(value))
                 names = names_in(value.__code__)
                 yield from self.describe_names(value.__globals__, names)
                 for cell in value.__closure__ or ():
@@ -152,7 +165,8 @@ class _Walk:
             yield from self.watch(lambda: [sys.intern(re.sub(r" at 0x\w+", "", repr(value)))])
 
     def describe_names(self, space: dict[str, Any], names: list[str]) -> Iterator[str]:
-        self.watch(lambda: map(space.get, names))
+        self.spaces += [space] * len(names)
+        self.names += names
         for name in names:
             if name in space:
                 yield name
@@ -163,10 +177,9 @@ def _describe_array(array: Any) -> str:
     return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
 
 
-def _replaceable_parts(function: Any) -> list[Any]:
+def _cells_and_keywords(function: Any) -> list[Any]:
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    keywords = (function.__kwdefaults__ or {}).values()
-    return [function.__code__, function.__defaults__, *keywords, *cells]
+    return [*cells, *(function.__kwdefaults__ or {}).values()]
 
 
 def _parts(value: Any) -> tuple[Any, ...]:
