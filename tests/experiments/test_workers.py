@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -24,6 +25,21 @@ def test_the_same_processes_serve_round_after_round(two):
 def test_slow_jobs_that_follow_quick_ones_are_each_run_once(two):
     delays = [0] * 40 + [0.11] * 6 + [0] * 200
     assert sorted(index for index, _ in two.attempt(time.sleep, delays)) == list(range(246))
+
+
+def test_no_process_of_the_pool_imports_from_the_current_folder(tmp_path):
+    for name in ("queue", "signal", "random", "numpy", "multiprocessing", "joblib"):
+        (tmp_path / f"{name}.py").write_text("open('imported', 'w')")
+    script = """
+import os
+from dumbbell.experiments.workers import Workers
+with Workers(2) as workers:
+    print(workers.map(abs, [-1, -2]), "PYTHONSAFEPATH" in os.environ)
+"""
+    line = [sys.executable, "-P", "-c", script]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[1, 2] False\n", "")
+    assert not (tmp_path / "imported").exists()
 
 
 def test_one_job_stays_in_this_process():

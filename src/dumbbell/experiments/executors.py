@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, TypeAlias
 
@@ -37,6 +37,23 @@ def _start_worker(parent_id: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@contextlib.contextmanager
+def _safe_path() -> Iterator[None]:
+    """Keep new Python processes from taking a user's queue.py in this folder for Python's own.
+
+    The pool starts its resource trackers with this process's environment.
+    """
+    usual = os.environ.get("PYTHONSAFEPATH")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if usual is None:
+            del os.environ["PYTHONSAFEPATH"]
+        else:
+            os.environ["PYTHONSAFEPATH"] = usual
+
+
 class Cores:
     """Joblib's process pool, which needs no `__main__` guard in users' scripts."""
 
@@ -60,7 +77,8 @@ class Cores:
 
         with contextlib.ExitStack() as stack:
             if not self._executor:
-                env = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+                stack.enter_context(_safe_path())
+                env = {"PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
                 self._executor = loky.ProcessPoolExecutor(
                     self.size, initializer=_start_worker, initargs=(os.getpid(),), env=env
                 )
