@@ -183,8 +183,8 @@ def _row(job: Job) -> list[Any]:
         program = [sys.executable, "-c", f"import dumbbell; dumbbell.{text}"]
         return job.measure(program if in_python else [*DUMBBELL, *text.split()], n)
 
-    small, _, large = job.sizes
-    for n in job.sizes if job.compiles_each_size else [small]:
+    small, middling, large = job.sizes
+    for n in job.sizes if job.compiles_each_size else [small, middling]:
         measured(n, False)  # to fill the compile cache
     typed = [measured(n, False) for n in job.sizes]
     called = [measured(n, True) for n in (small, large)]

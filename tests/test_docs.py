@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from manual import assert_parses, blocks, command_lines, write_examples
 
+from dumbbell.interface import Ack, Backlog, Connection, Packet
 from dumbbell.scenario import Flow, Link, Scenario, built_in_scenarios
 
 ROOT = Path(__file__).parent.parent
@@ -42,3 +43,14 @@ def test_every_key_and_built_in_scenario_is_documented():
     page = (ROOT / "docs" / "scenarios.md").read_text()
     names = [*Scenario.model_fields, *Link.model_fields, *Flow.model_fields, *built_in_scenarios()]
     assert [name for name in names if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("record", [Connection, Ack, Backlog, Packet])
+def test_every_field_that_a_hook_sees_is_in_the_manual(record):
+    text = (ROOT / "docs/your-own-algorithm.md").read_text()
+    assert [name for name in record.__annotations__ if f"`{name}`" not in text] == []
+
+
+@each_page
+def test_options_in_commands_are_separated_by_colons(page):
+    assert not re.findall(r"\w:\w+=[^\s,:`]+,\w+=[\d.]\S*", page.read_text())

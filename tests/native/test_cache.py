@@ -127,6 +127,16 @@ def test_code_that_another_user_owns_or_can_write_is_compiled_afresh(
     assert compiles() == (part == "folder")  # a file is replaced by a private one
 
 
+def test_a_full_cache_is_named(compiles, monkeypatch, caplog):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(loader, "_write", full)
+    with caplog.at_level("INFO", "dumbbell"):
+        assert compiles()
+    assert f"{loader.cache_folder()}: No space left on device" in caplog.text
+
+
 def test_a_generous_umask_still_gives_a_cache_that_is_used(compiles):
     usual = os.umask(0)
     try:

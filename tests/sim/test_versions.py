@@ -10,13 +10,13 @@ from dumbbell.sim.summary import summarise
 LINK = {"rate": "20Mbps", "buffer": "30p"}
 LOSSY = LINK | {"loss": 0.01}
 PATHS = [
-    ("one clean drop-tail link", [LINK]),
-    ("one clean link", [LINK | {"queue": "fq_codel"}]),
-    ("one link", [LOSSY]),
-    ("one link", [LINK | {"jitter": "1ms", "queue": "pie"}]),
-    ("one link", [LINK | {"reorder": {"share": 0.1, "by": "2ms"}}]),
-    ("one link", [LINK | {"policer": {"rate": "5Mbps", "burst": "30kB"}}]),
-    ("clean links", [LINK | {"queue": "codel"}, LINK]),
+    ("one drop-tail link", [LINK]),
+    ("one link with a queue algorithm", [LINK | {"queue": "fq_codel"}]),
+    ("one link with impairments", [LOSSY]),
+    ("one link with impairments", [LINK | {"jitter": "1ms", "queue": "pie"}]),
+    ("one link with impairments", [LINK | {"reorder": {"share": 0.1, "by": "2ms"}}]),
+    ("one link with impairments", [LINK | {"policer": {"rate": "5Mbps", "burst": "30kB"}}]),
+    ("several links", [LINK | {"queue": "codel"}, LINK]),
 ]
 FEATURES = [
     {"sack": False},

@@ -34,7 +34,8 @@ def command(name: str | None = None, /, *, json: Json = False) -> None:
     }
     for kind, plugins in installed.items():
         for each, home in plugins.items():
-            listing[f"{kind}s"].setdefault(each, {"summary": f"A plug-in: {home}", "options": {}})
+            summary = f"Installed as {home}; `dumbbell list {each}` describes it."
+            listing[f"{kind}s"].setdefault(each, {"summary": summary, "options": {}})
     listing["scenarios"] = {n: read_toml(BUILT_IN / f"{n}.toml") for n in built_in_scenarios()}
     if name and spelling.options:
         algorithm = catalog.choose_either(name).algorithm

@@ -150,7 +150,7 @@ def _cores() -> int:
 
 
 def _start(function: Callable[[], object]) -> subprocess.Popen[bytes]:
-    """Call one of this package's functions in a new process, which ends no later than this one."""
+    """Call one of this package's functions in a new process, which is ended when this one exits."""
     name, package_folder = function.__name__, str(Path(__file__).parents[2])
     script = f"import os; from {function.__module__} import {name}; {name}(); os._exit(0)"
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_folder]))
@@ -212,8 +212,10 @@ def cached(title: str | None, key: str, build: Callable[[], tuple[bytes, bool]])
         log.info(text, title)
     body, may_keep = build()
     if is_cacheable and may_keep:
-        with contextlib.suppress(OSError):  # without a cache, the next run compiles again
+        try:
             _write(path, _digest(path, body) + body)
+        except OSError as error:
+            log.info("Cannot keep compiled code in %s: %s.", path.parent, error.strerror)
     return body
 
 

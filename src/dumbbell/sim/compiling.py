@@ -14,7 +14,7 @@ from dumbbell.sim.tcp import recovery, scoreboard
 from dumbbell.sim.tcp.state import FlowGroup
 from dumbbell.sim.world import World
 
-# Most runs are bulk TCP over one clean link. So the event loop has versions that leave features
+# Most runs are bulk TCP over one plain link. So the event loop has versions that leave features
 # out. A run takes the first whose flags have these values in all of its records.
 _BULK_TCP: dict[Flag, bool] = {
     (World, "is_capturing"): False,
@@ -24,17 +24,17 @@ _BULK_TCP: dict[Flag, bool] = {
     (FlowGroup, "messages"): False,
 }
 _ONE_LINK = _BULK_TCP | {(World, "has_one_link"): True, (FlowGroup, "has_ack_path"): False}
-_CLEAN: dict[Flag, bool] = {
+_UNIMPAIRED: dict[Flag, bool] = {
     (LinkState, "has_policer"): False,
     (Wire, "lossy"): False,
     (Wire, "delaying"): False,
     (Wire, "reorders"): False,
 }
 VERSIONS: dict[str, dict[Flag, bool]] = {
-    "one clean drop-tail link": _ONE_LINK | _CLEAN | {(LinkState, "has_hooks"): False},
-    "one clean link": _ONE_LINK | _CLEAN,
-    "one link": _ONE_LINK,
-    "clean links": _BULK_TCP | _CLEAN,
+    "one drop-tail link": _ONE_LINK | _UNIMPAIRED | {(LinkState, "has_hooks"): False},
+    "one link with a queue algorithm": _ONE_LINK | _UNIMPAIRED,
+    "one link with impairments": _ONE_LINK,
+    "several links": _BULK_TCP | _UNIMPAIRED,
     "any network": {},
 }
 
