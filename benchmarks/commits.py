@@ -36,6 +36,7 @@ VARIANTS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
     "CoDel": lambda plain: plain | {"link": [plain["link"][0] | {"queue": "codel"}]},
     "0.1% loss": lambda plain: plain | {"link": [plain["link"][0] | {"loss": 0.001}]},
     "two links": lambda plain: plain | {"link": plain["link"] * 2},
+    "no SACK": lambda plain: plain | {"flow": [plain["flow"][0] | {"sack": False}]},
 }
 CASES = {shape.label: shape.scenario() for shape in SHAPES} | {
     f"{shape.label}, {name}": change(shape.scenario())

@@ -225,20 +225,21 @@ def enter_link(world: World, frame: Frame, now: float) -> None:
         prefetching.note(world.ports[index].trail, frame)
     if unlikely(not entered.backlog.busy):
         link.serve(entered, now)
-        traffic.schedule_link(world, index)
+        traffic.schedule_link(world, index, entered.due)
     tend_link(world, index, now)
 
 
 def leave_link(world: World, index: int, now: float) -> Frame:
     """The packet that reaches the far end now, or null."""
     port = world.ports[index]
-    frame = link.finish(port.link, now)
-    link.serve(port.link, now)
-    traffic.schedule_link(world, index)
+    left = port.link
+    frame = link.finish(left, now)
+    link.serve(left, now)
+    traffic.schedule_link(world, index, left.due)
     tend_link(world, index, now)
     if world.is_capturing and frame and index == world.captured_link:
         capture(world, frame, frame.due)
-    if frame and port.link.wire.delaying:
+    if frame and left.wire.delaying:
         delay(world, port.delay_line, frame)
         return at(Frame, 0)
     return frame

@@ -77,7 +77,7 @@ def edge(index: int) -> float:
 def add(allocator: Allocator, histogram: Histogram, delay: float) -> None:
     if unlikely(not histogram.low <= delay <= histogram.high):
         widen(histogram, delay, delay)
-    count_bin(allocator, histogram, bin_of(delay))
+    count_bin(allocator, histogram, bin_of(delay), 1)
     histogram.count += 1
 
 
@@ -86,10 +86,10 @@ def widen(histogram: Histogram, low: float, high: float) -> None:
     histogram.high = max(histogram.high, high)
 
 
-def count_bin(allocator: Allocator, histogram: Histogram, index: int) -> None:
+def count_bin(allocator: Allocator, histogram: Histogram, index: int, count: int) -> None:
     if unlikely(not histogram.rows[index >> ROW_BITS]):
         histogram.rows[index >> ROW_BITS] = allocate(allocator, size_of(Row))
-    at(Row, histogram.rows[index >> ROW_BITS]).bins[index & (ROW - 1)] += 1
+    at(Row, histogram.rows[index >> ROW_BITS]).bins[index & (ROW - 1)] += count
 
 
 def count_in(histogram: Histogram, index: int) -> int:
@@ -117,7 +117,7 @@ def flush(allocator: Allocator, histogram: Histogram, batch: PendingBins) -> Non
     if batch.count:
         widen(histogram, batch.low, batch.high)
     for place in range(batch.count):
-        count_bin(allocator, histogram, int(np.uint16(batch.bins[place])))
+        count_bin(allocator, histogram, int(np.uint16(batch.bins[place])), 1)
     histogram.count += batch.count
     batch.count = 0
 
@@ -139,8 +139,13 @@ def flush_waits(allocator: Allocator, histogram: Histogram, batch: PendingDelays
         low, high = min(low, items[place]), max(high, items[place])
         items[place] = bin_of(bits_float(items[place]))
     widen(histogram, bits_float(low), bits_float(high))
-    for place in range(count):
-        count_bin(allocator, histogram, int(np.uint16(items[place])))
+    if bin_of(bits_float(low)) == bin_of(
+        bits_float(high)
+    ):  # as on a link that is not the bottleneck
+        count_bin(allocator, histogram, int(items[0]), count)
+    else:
+        for place in range(count):
+            count_bin(allocator, histogram, int(np.uint16(items[place])), 1)
     histogram.count += count
     batch.count = 0
 

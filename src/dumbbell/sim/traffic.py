@@ -42,10 +42,10 @@ def reserve(world: World) -> None:
     event_queue.reserve(world.stack.pool.allocator, world.traffic, slots)
 
 
-def schedule_link(world: World, index: int) -> None:
+def schedule_link(world: World, index: int, when: float) -> None:
     world.link_wins_tie = True
     if not world.has_one_link:
-        event_queue.schedule(world.traffic, index, world.ports[index].link.due)
+        event_queue.schedule(world.traffic, index, when)
 
 
 def schedule_line(world: World, index: int, when: float) -> None:
