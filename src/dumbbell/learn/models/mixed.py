@@ -64,12 +64,14 @@ def dense(layer: Floats, size: int, inputs: Floats, out: Floats, low: float, hig
         a = four(inputs, i)
         for j in range(size):
             out[j] += weighed(a, layer, i, j)
-    for i in range(count & ~3, count):
-        x = inputs[i]
-        for j in range(size):
-            out[j] += x * layer[i + 1, j]
+    i, rest = count & ~3, count & 3  # the last pass takes the up to three inputs that are left
+    x, y, z = inputs[min(i, count - 1)], inputs[min(i + 1, count - 1)], inputs[count - 1]
     for j in range(size):
-        out[j] = min(max(out[j], low), high)
+        total = out[j]
+        total += x * layer[i + 1, j] if rest > 0 else 0.0
+        total += y * layer[i + 2, j] if rest > 1 else 0.0
+        total += z * layer[i + 3, j] if rest > 2 else 0.0
+        out[j] = min(max(total, low), high)
 
 
 def evaluate(w: Weights, steps: Any, inputs: Floats, units: Floats, outputs: Floats) -> None:
