@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from dumbbell.native import compiler, loader
+from dumbbell.native import background, compiler, loader
 from dumbbell.native.entry import Entry
 
 MAIN = """
@@ -163,7 +163,7 @@ def test_a_library_is_compiled_here_if_the_other_process_fails(monkeypatch, tmp_
     monkeypatch.setenv("DUMBBELL_CACHE", str(tmp_path))
     monkeypatch.setattr(loader, "_loaded", {})
     monkeypatch.setattr(loader, "_compiling", {})
-    monkeypatch.setattr(loader, "_cores", lambda: 2)
+    monkeypatch.setattr(background, "cores", lambda: 2)
     entries = {"double": Entry(double, (int,), int)}
     assert loader.compile_elsewhere(double, entries)  # a call that fails, for want of an argument
     assert loader.load("test", entries).function("double")(4) == 8
@@ -175,8 +175,8 @@ def test_a_library_is_compiled_here_if_the_other_process_fails(monkeypatch, tmp_
 def test_a_first_run_leaves_the_support_library_to_another_process(tmp_path):
     script = """
 import logging, dumbbell
-from dumbbell.native import loader
-loader._cores = lambda: 2
+from dumbbell.native import background
+background.cores = lambda: 2
 logging.basicConfig(level="INFO")
 dumbbell.run(duration="1s")
 """

@@ -6,7 +6,6 @@ longer than most runs. This cache's key covers every function and constant that 
 Anyone who can write to the cache can make its user run any code, so it is used only if private.
 """
 
-import atexit
 import contextlib
 import ctypes
 import functools
@@ -29,7 +28,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
-from dumbbell.native import sources
+from dumbbell.native import background, sources
 from dumbbell.native.entry import Entry, Flag, ObjectFile, processor, target_machine
 
 log = logging.getLogger(__name__)
@@ -139,31 +138,11 @@ def compile_elsewhere(loads: Callable[[], Library], entries: Mapping[str, Entry]
     key = _key_to_load(entries, False)
     with _lock:
         if key not in _compiling:
-            if _read(_path_of(key)) is not None or _cores() < 2 or not _prepare(cache_folder()):
-                return False
-            _compiling[key] = _start(loads)
-    return True
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _start(function: Callable[[], object]) -> subprocess.Popen[bytes]:
-    """Call one of this package's functions in a new process, which is ended when this one exits."""
-    name, package_folder = function.__name__, str(Path(__file__).parents[2])
-    script = f"import os; from {function.__module__} import {name}; {name}(); os._exit(0)"
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_folder]))
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-c", script],  # with -P, nothing is imported from this folder
-        env=os.environ | {"PYTHONPATH": path},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    atexit.register(process.wait)
-    atexit.register(process.kill)  # this one runs first
-    return process
+            is_needed = _read(_path_of(key)) is None
+            if is_needed and background.cores() > 1 and _prepare(cache_folder()):
+                with contextlib.suppress(OSError):  # as at a limit on the number of processes
+                    _compiling[key] = background.start(loads)
+        return key in _compiling
 
 
 def _key_to_load(entries: Mapping[str, Entry], *more: Any) -> str:

@@ -12,8 +12,9 @@ from dumbbell.sim.world import World
 
 NEXT_TRANSFER = 0  # its slot among the timers
 FIRST_STEP = 0.01  # of the horizon, in seconds
-SWEEP_PACKETS = 1.5  # for each socket, between two moves of the horizon: under most windows
-MIN_PACKETS = 128
+# The horizon moves on after about this many packets for each socket, which is usually less than a
+# round trip, plus a least number of packets.
+SWEEP_PACKETS, MIN_PACKETS = 1.5, 128
 
 
 def take_socket(world: World, group: FlowGroup) -> Socket:

@@ -139,9 +139,8 @@ def flush_waits(allocator: Allocator, histogram: Histogram, batch: PendingDelays
         low, high = min(low, items[place]), max(high, items[place])
         items[place] = bin_of(bits_float(items[place]))
     widen(histogram, bits_float(low), bits_float(high))
-    if bin_of(bits_float(low)) == bin_of(
-        bits_float(high)
-    ):  # as on a link that is not the bottleneck
+    # On a link that is not the bottleneck, all waits are usually in one bin.
+    if bin_of(bits_float(low)) == bin_of(bits_float(high)):
         count_bin(allocator, histogram, int(items[0]), count)
     else:
         for place in range(count):
