@@ -298,6 +298,16 @@ def test_wrong_settings_get_a_message_and_text_stays_text(page):
     look(page, "crafted")
 
 
+def test_a_new_address_counts_even_if_the_page_has_just_written_the_old_one_back(page):
+    page.evaluate("""() => new Promise(done => {
+        const old = location.href;
+        addEventListener("hashchange", done, { once: true });
+        location.hash = "sender=vegas";
+        history.replaceState(null, "", old);
+    })""")
+    assert "vegas" in shared(page)[0]
+
+
 def test_a_plug_in_reloads_when_it_is_saved(page, folder):
     def save(window, selector, text):
         (folder / "steady.py").write_text(PLUGIN.format(window=window))

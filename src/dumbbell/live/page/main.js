@@ -64,8 +64,8 @@ function keepAddress() {
   if (state.view) addressTimer = setTimeout(() => history.replaceState(null, "", toAddress(state)), ADDRESS_MS);
 }
 
-function restore() {
-  const { view, large, ...rest } = fromAddress(location.hash);
+function restore(hash = location.hash) {
+  const { view, large, ...rest } = fromAddress(hash);
   Object.assign(state, rest);
   setLarge(large);
   lessons.show();
@@ -171,5 +171,6 @@ for (const button of document.querySelectorAll("dialog .close")) {
   button.onclick = () => button.closest("dialog").close();
 }
 addEventListener("keydown", ({ key }) => key === "Escape" && byId("options").close());
-addEventListener("hashchange", () => lessons && restore());
+// The event has the new address even if `keepAddress` has just written the old one back.
+addEventListener("hashchange", ({ newURL }) => lessons && restore(new URL(newURL).hash));
 addEventListener("resize", redraw);
