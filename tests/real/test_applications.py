@@ -33,6 +33,8 @@ def on_arrival(o, s, session, message):
 requests = Application(name="requests", state=State, start=ask, on_arrival=on_arrival)
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _rights():

@@ -48,6 +48,8 @@ def on_ack(o, s, c, ack):
 tabled = Sender(name="tabled", options=Options, on_ack=on_ack, owns_window=True)
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tabled(tmp_path):

@@ -33,6 +33,8 @@ from dumbbell.scenario import load_scenario
 
 DEFAULT = Path("/proc/sys/net/ipv4/tcp_congestion_control")
 
+pytestmark = pytest.mark.slow
+
 
 class Options(Settings):
     window: float = 7.0

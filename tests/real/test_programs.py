@@ -36,6 +36,8 @@ peer.sendall(b"hello")
 print(peer.recv(5).decode(), os.getuid())
 """
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_command_is_passed_as_typed_and_gives_its_status(capfd):
     need_namespaces()
