@@ -45,16 +45,16 @@ class Failure:
 def precompile(scenarios: Iterable[Scenario]) -> None:
     """Compile into the disk cache now, so that the workers do not all compile the same code.
 
-    That is every algorithm, and the version of the simulator that the first scenario needs.
+    That is every algorithm and, on a first run, the simulator that the first scenario needs.
     """
-    listed = list(scenarios)
-    load_algorithms(listed)
-    from dumbbell.sim.compiling import event_loop
+    from dumbbell.sim import compiling
     from dumbbell.sim.simulation import Simulation
 
-    for first in listed[:1]:
+    listed, is_first_run = list(scenarios), compiling.start_support()
+    load_algorithms(listed)
+    if is_first_run and listed:
         with contextlib.suppress(DumbbellError):  # its run fails in the same way, and reports it
-            event_loop(Simulation(first, series=False).version)
+            Simulation(listed[0], series=False)
 
 
 def load_algorithms(scenarios: Iterable[Scenario]) -> None:
