@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dumbbell.envs import stepping, threads
 from dumbbell.envs.stepping import ENDED, PAUSED, STEPPED, EpisodeBatch
 from dumbbell.envs.threads import DECLINED, FAILED, Orders
+from dumbbell.native.background import cores
 from dumbbell.native.records import address_of, new, point
 from dumbbell.sim import compiling
 
@@ -138,7 +139,4 @@ class ThreadTeam:
 
 
 def _default_threads(networks: int) -> int:
-    from joblib import cpu_count  # slow to import, but it knows a container's share of the cores
-
-    cores: int = cpu_count()
-    return max(min(networks // LEAST_DEFAULT_BATCH, cores, MOST_DEFAULT_THREADS), 1)
+    return max(min(networks // LEAST_DEFAULT_BATCH, cores(), MOST_DEFAULT_THREADS), 1)

@@ -1,4 +1,4 @@
-"""Run one of this package's functions in another process, on another core."""
+"""How many cores there are, and a way to run one of this package's functions on another."""
 
 import atexit
 import os
@@ -9,7 +9,9 @@ from pathlib import Path
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from joblib import cpu_count  # slow to import, but it knows a container's share of the cores
+
+    return int(cpu_count())
 
 
 def start(function: Callable[[], object]) -> subprocess.Popen[bytes]:
