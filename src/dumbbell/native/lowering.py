@@ -85,13 +85,12 @@ def _value_type(field: Field) -> Any:
 
 def tag(builder: Any, access: Any, name: str) -> None:
     """Tell LLVM that differently named fields never overlap, so it may keep them in registers."""
-    access.set_metadata("tbaa", _tag_node(builder.module, name))
-
-
-@functools.lru_cache(maxsize=1024)
-def _tag_node(module: Any, name: str) -> Any:
-    node = module.add_metadata([name, module.add_metadata(["records"]), WORD(0)])
-    return module.add_metadata([node, node, WORD(0)])
+    module = builder.module
+    tags = vars(module).setdefault("field_tags", {})  # kept on the module, and so freed with it
+    if name not in tags:
+        node = module.add_metadata([name, module.add_metadata(["records"]), WORD(0)])
+        tags[name] = module.add_metadata([node, node, WORD(0)])
+    access.set_metadata("tbaa", tags[name])
 
 
 def _load(context: Any, builder: Any, field: Field, place: Any, name: str) -> Any:
@@ -271,17 +270,12 @@ def _clear(context: Any, builder: Any, kinds: Any, values: Any) -> None:
     cgutils.memset(builder, values[0], WORD(kinds[0].plan.size), 0)
 
 
-@_define(primitives.prefetch, lambda record: types.none)
+@_define(primitives.prefetch, lambda address: types.none)
 def _prefetch(context: Any, builder: Any, kinds: Any, values: Any) -> None:
     small = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [ADDRESS, small, small, small])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    whole = isinstance(kinds[0], Pointer)
-    start = values[0] if whole else builder.inttoptr(values[0], ADDRESS)
-    last = kinds[0].plan.size - 1 if whole else 0
-    for offset in sorted({*range(0, last, records.LINE), last}):  # it may start within a line
-        place = builder.gep(start, [WORD(offset)])
-        builder.call(function, [place, small(1), small(3), small(1)])
+    builder.call(function, [builder.inttoptr(values[0], ADDRESS), small(1), small(3), small(1)])
 
 
 @_define(primitives.fence, lambda: types.none)

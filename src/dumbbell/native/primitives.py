@@ -62,8 +62,8 @@ def clear(record: Record) -> None:
     raise NotImplementedError
 
 
-def prefetch(place: Record | int) -> None:
-    """Start loading a record, or the line at an address, into the cache. Null is safe but slow."""
+def prefetch(address: int) -> None:
+    """Start loading the cache line at an address. Null is safe but slow."""
     raise NotImplementedError
 
 
